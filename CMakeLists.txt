@@ -10,16 +10,18 @@ add_subdirectory(proto)
 mgmt_library(base FOLDERS base HEADERS plain)
 mgmt_library(storage FOLDERS storage USES proto SQLite::SQLite3)
 mgmt_library(reconcilers FOLDERS reconcilers reconcilers/* USES proto)
-mgmt_library(oci FOLDERS providers/oci USES proto CURL::libcurl)
-mgmt_library(slurm FOLDERS providers/slurm USES proto)
+mgmt_library(oci BY_FOLDER FOLDERS providers/oci providers/oci/* USES proto CURL::libcurl)
+mgmt_library(slurm BY_FOLDER FOLDERS providers/slurm providers/slurm/* USES proto)
 mgmt_library(config FOLDERS daemon/config USES proto yaml-cpp)
 mgmt_library(loop FOLDERS daemon/loop USES reconcilers storage)
 mgmt_library(agents FOLDERS daemon/agents USES proto httplib)
-mgmt_library(daemon FOLDERS daemon daemon/services HEADERS grpc
+mgmt_library(daemon BY_FOLDER HEADERS grpc
+             FOLDERS daemon daemon/services daemon/nodes daemon/clusters daemon/declared
+                     daemon/remote daemon/adopt
              USES loop oci slurm config agents services grpc++_reflection prometheus-cpp::pull)
-mgmt_library(client FOLDERS client HEADERS grpc USES services)
+mgmt_library(client BY_FOLDER FOLDERS client client/* HEADERS grpc USES services)
 mgmt_library(agent FOLDERS agent HEADERS grpc USES services)
-mgmt_library(emulator FOLDERS sandbox/cloud HEADERS plain USES base httplib)
+mgmt_library(emulator BY_FOLDER FOLDERS sandbox/cloud sandbox/cloud/* HEADERS plain USES base httplib)
 mgmt_library(sandbox FOLDERS sandbox HEADERS plain USES emulator yaml-cpp)
 
 # The simulation replaces single files of these two, and the linker can do that only if each is a

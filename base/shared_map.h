@@ -91,4 +91,20 @@ class SharedMap {
   size_t size_ = 0;
 };
 
+// For an index from a key to a sorted list of names. The empty key is left out.
+using NameIndex = SharedMap<std::vector<std::string>>;
+
+inline void Enlist(NameIndex& index, const std::string& key, const std::string& name) {
+  if (key.empty()) return;
+  std::vector<std::string> names = index.Get(key);
+  names.insert(std::ranges::lower_bound(names, name), name);
+  index.Set(key, std::move(names));
+}
+
+inline void Delist(NameIndex& index, const std::string& key, const std::string& name) {
+  std::vector<std::string> names = index.Get(key);
+  std::erase(names, name);
+  names.empty() ? index.Erase(key) : index.Set(key, std::move(names));
+}
+
 }  // namespace mgmt

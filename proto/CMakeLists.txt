@@ -13,15 +13,19 @@ function(generate out name plugin)
   set(${out} ${${out}} ${files} PARENT_SCOPE)
 endfunction()
 
-foreach(name cluster_file machine resources settings api agent)
+foreach(name cluster_file machine cloud resources settings api agent)
   generate(messages ${name} OFF)
 endforeach()
 add_library(proto STATIC ${messages})
 mgmt_compile(proto proto)
 target_link_libraries(proto PUBLIC base)
 
-generate(stubs services ON)
+foreach(name services nodes clusters declared remote adopt)
+  generate(stubs ${name} ON)
+endforeach()
 add_library(services STATIC ${stubs})
+# Generated stubs only forward calls, so optimising them further only slows the build.
+set(MGMT_OPTIMIZE -O1)
 mgmt_compile(services grpc)
 target_link_libraries(services PUBLIC proto)
 

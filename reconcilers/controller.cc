@@ -61,7 +61,10 @@ SlurmModel ModelOf(const Resources& resources) {
                                     .boot_timeout_seconds = queue->spec().boot_timeout_seconds()};
     for (const v1::InstanceType* type : types) {
       if (type->queue() != partition.name) continue;
-      partition.has_permanent |= !IsOnDemand(*type);
+      if (!IsOnDemand(*type)) {
+        partition.permanent_types.push_back(type->meta().name());
+        model.permanent_gpus |= !type->has_hardware() || type->hardware().gpus() > 0;
+      }
       if (!IsOnDemand(*type) || type->spec().max_number_nodes() == 0) continue;
       partition.on_demand.push_back({.instance_type = type->meta().name(),
                                      .prefix = type->spec().hostname_convention(),

@@ -127,7 +127,7 @@ absl::Status RemoveUndeclared(const Sections& sections, bool prune, v1::ApplyRes
 
 }  // namespace
 
-absl::StatusOr<v1::ApplyResponse> Declare(const Sections& sections, bool prune, Context& context) {
+absl::StatusOr<v1::ApplyResponse> Declare(const Sections& sections, bool prune, Context& context, v1::IfBusy) {
   v1::ApplyResponse response;
   for (const v1::Queue& queue : sections.queues) Store(queue, response, context);
   for (const v1::InstanceType& type : sections.types) Store(type, response, context);

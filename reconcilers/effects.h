@@ -10,6 +10,7 @@
 
 #include "absl/time/time.h"
 #include "mgmt/v1/agent.pb.h"
+#include "mgmt/v1/cloud.pb.h"
 #include "mgmt/v1/machine.pb.h"
 #include "reconcilers/observations.h"
 
@@ -62,6 +63,8 @@ struct LaunchInstance {
   v1::Offer offer;
   // The cloud's id of a placement group, or empty.
   std::string group;
+  // The instance is permanent when `offer` names a cluster. Its `node` may then be empty.
+  bool login = false;
 };
 
 // Success means accepted, or already on its way out.
@@ -144,6 +147,179 @@ struct DescribeOffer {
   v1::Offer offer;
 };
 
+struct RenameInstance {
+  using Result = Succeeded;
+  Scope scope;
+  std::string instance_id;
+  std::string name;
+};
+
+// Marks an instance that another controller launched as ours and adopted, or with an empty
+// `cluster` takes all our tags off. Other tags stay. kInvalid if it has another id of our kind.
+struct TagInstance {
+  using Result = Succeeded;
+  Scope scope;
+  std::string instance_id;
+  std::string cluster;
+  std::string scale_set;
+  std::string node;
+};
+
+struct RebootInstance {
+  using Result = Succeeded;
+  Scope scope;
+  std::string instance_id;
+  bool soft = false;
+  std::string retry_token;
+  // For logs.
+  std::string node;
+};
+
+// ---- Scale sets. These effects are the same for every form.
+
+struct ScaleSetRef {
+  // A tag of the set, of its templates and of its members.
+  std::string name;
+  v1::Form form = v1::INSTANCE_POOL;
+  // What members are launched from. It names the cluster and the fabric.
+  v1::Offer offer;
+  std::string instance_type;
+  // Empty until the cloud has named it.
+  std::string id;
+};
+
+// Finds our set of this name by its tags, unless that is ending, or makes it and its template.
+// Gives its id. Repeating it with the same token makes no second set.
+struct EnsureScaleSet {
+  using Result = std::string;
+  ScaleSetRef set;
+  std::string display_name;
+  // The cloud's id of a placement group, or empty.
+  std::string group;
+  int size = 0;
+  std::string retry_token;
+};
+
+struct ReadScaleSet {
+  using Result = v1::ScaleSetState;
+  ScaleSetRef set;
+};
+
+// Sets the size, unless the set has changed since `version`. A growing set first gets a template
+// that follows `offer`, and our earlier ones are deleted. kUnavailable, and no change, if the set
+// is not steady or has more members than `size`: the cloud would choose which to end.
+struct ResizeScaleSet {
+  using Result = Succeeded;
+  ScaleSetRef set;
+  int size = 0;
+  bool grows = false;
+  std::string version;
+  // For a new template.
+  std::string retry_token;
+};
+
+// Terminates this instance and no other, and lowers the set's size where the form can do both at
+// once. It may be repeated, and also ends an instance that has left the set.
+struct RemoveMember {
+  using Result = Succeeded;
+  ScaleSetRef set;
+  std::string instance_id;
+  // For logs.
+  std::string node;
+};
+
+// Why the set's last launch after `since` failed. kUnknownOutcome when the cloud gives no reason.
+struct ExplainScaleSet {
+  using Result = LaunchVerdict;
+  ScaleSetRef set;
+  absl::Time since;
+};
+
+// Asks for the end of the set, and with it of its members. kUnavailable, and no change, if it has a
+// live member that `members` lacks. Success means accepted, or already on its way out.
+struct DeleteScaleSet {
+  using Result = Succeeded;
+  ScaleSetRef set;
+  std::vector<std::string> members;
+};
+
+// Deletes our templates of a set that has ended or was never made. With `restore`, the set lives on
+// and gets that template back first.
+struct DeleteTemplates {
+  using Result = Succeeded;
+  ScaleSetRef set;
+  std::string restore;
+};
+
+// ---- What the cloud has
+
+struct ListFabrics {
+  using Result = std::vector<v1::Fabric>;
+  // An empty project finds the tenancy's fabrics all the same.
+  Scope scope;
+  // Empty for all.
+  std::string zone;
+  // Costs further listings.
+  bool with_hosts = false;
+};
+
+struct ReadCapacity {
+  using Result = v1::Capacity;
+  v1::Offer offer;
+};
+
+// The project's own images.
+struct ListImages {
+  using Result = std::vector<v1::Image>;
+  Scope scope;
+};
+
+struct ImportImage {
+  using Result = v1::Image;
+  Scope scope;
+  std::string url;
+  std::string name;
+  std::string retry_token;
+};
+
+struct AddImageShape {
+  using Result = Succeeded;
+  Scope scope;
+  std::string image;
+  std::string shape;
+};
+
+// The image of a marketplace listing, which has one of oci-hpc's names. kInvalid for another name.
+struct ResolveListing {
+  using Result = v1::Image;
+  Scope scope;
+  std::string listing;
+  // Also accepts its terms for the project, without which it cannot be launched.
+  bool subscribe = false;
+};
+
+// The live instances that the oci-hpc controller of this name has tagged, and their sets.
+struct SurveyStack {
+  using Result = v1::Survey;
+  Scope scope;
+  std::string controller_name;
+};
+
+// Adds and removes exactly these A records, and leaves all others. It may be repeated.
+struct PatchDns {
+  using Result = Succeeded;
+  struct Record {
+    std::string domain;
+    std::string address;
+  };
+  // Only the region counts.
+  Scope scope;
+  std::string zone_id;
+  int ttl = 0;
+  std::vector<Record> add;
+  std::vector<Record> remove;
+};
+
 // ---- Slurm
 
 struct ReadNodes {
@@ -174,6 +350,13 @@ struct UpdateNodes {
     // Takes no further job, and powers down once idle.
     kRetire,
     kPowerUp,
+    // For dynamic nodes whose instance is gone: requeues their jobs and deletes them. A node that
+    // Slurm lacks counts as removed, and one that is not dynamic is refused.
+    kRemove,
+    // An administrator's drain. Its reason gets no prefix, so that the daemon leaves it alone.
+    kHold,
+    // An administrator's resume: clears DRAIN and DOWN, whoever set them.
+    kResume,
   };
   Action action = Action::kFence;
   std::vector<std::string> nodes;
@@ -215,12 +398,25 @@ struct SlurmModel {
     int boot_timeout_seconds = 0;
     // In order of preference. May be empty.
     std::vector<NodeRange> on_demand;
-    // Whether it also has, or will have, nodes that must never be powered down.
-    bool has_permanent = false;
+    // Each is a nodeset of the dynamic nodes with that feature. They are never powered down.
+    std::vector<std::string> permanent_types;
+  };
+  // A permanent node that Slurm has.
+  struct PlacedNode {
+    std::string name;
+    std::string cluster;
+    std::string shape;
+    v1::HostFacts facts;
   };
   std::vector<Partition> partitions;
   // Not powered down for idling.
   std::vector<std::string> protected_nodes;
+  // tree, block or none. Empty means tree.
+  std::string topology;
+  // In no order.
+  std::vector<PlacedNode> placed_nodes;
+  // Whether a permanent type has GPUs, or may have.
+  bool permanent_gpus = false;
 };
 
 enum class SlurmAction { kNone, kReconfigure, kRestart };
@@ -229,6 +425,8 @@ struct SlurmConfigured {
   // What it took.
   SlurmAction action = SlurmAction::kNone;
   std::shared_ptr<const v1::NodeFiles> node_files;
+  // Why Slurm has no topology, or less than the model asks for.
+  std::string topology_note;
 };
 
 // Makes the running Slurm follow the model and the site's own file. Cheap when it already does.
@@ -238,8 +436,9 @@ struct ConfigureSlurm {
   SlurmModel model;
   // Changes nothing, and reports what it would take, with the files that Slurm runs on now.
   bool read_only = false;
-  // Which state of the declaration the model shows. Not for the provider.
+  // Which state of the declaration and of the nodes the model shows. Not for the provider.
   int64_t generation = 0;
+  uint64_t placement = 0;
 };
 
 // ---- The daemon's own callers
@@ -250,15 +449,21 @@ struct ReleaseProlog {
   std::string waiter;
 };
 
-using Effect = std::variant<LaunchInstance, TerminateInstance, GetInstance, ListInstances,
-                            ListAddresses, ExplainLaunch, CheckLimits, CaptureConsole, EnsureGroup,
-                            DeleteGroup, DescribeOffer, ReadNodes, ReadJobs, UpdateNodes,
-                            UpdateJobs, ConfigureSlurm, ReleaseProlog>;
+using Effect =
+    std::variant<LaunchInstance, TerminateInstance, GetInstance, ListInstances, ListAddresses,
+                 ExplainLaunch, CheckLimits, CaptureConsole, EnsureGroup, DeleteGroup,
+                 DescribeOffer, ReadNodes, ReadJobs, UpdateNodes, UpdateJobs, ConfigureSlurm,
+                 ReleaseProlog, RenameInstance, TagInstance, RebootInstance, EnsureScaleSet,
+                 ReadScaleSet, ResizeScaleSet, RemoveMember, ExplainScaleSet, DeleteScaleSet,
+                 DeleteTemplates, ListFabrics, ReadCapacity, ListImages, ImportImage, AddImageShape,
+                 ResolveListing, SurveyStack, PatchDns>;
 
 // A Failure, or the effect's Result.
 using Outcome =
     std::variant<Failure, Succeeded, Launched, Instance, std::vector<Instance>,
                  std::map<std::string, std::string>, LaunchVerdict, Allowance, std::string,
-                 v1::Hardware, std::vector<SlurmNode>, std::vector<SlurmJob>, SlurmConfigured>;
+                 v1::Hardware, std::vector<SlurmNode>, std::vector<SlurmJob>, SlurmConfigured,
+                 v1::ScaleSetState, std::vector<v1::Fabric>, v1::Capacity, std::vector<v1::Image>,
+                 v1::Image, v1::Survey>;
 
 }  // namespace mgmt

@@ -29,6 +29,13 @@ struct Instance {
   std::string shape;
   std::string zone;
   bool preemptible = false;
+  // From tags too, for a permanent instance. A member of a scale set has no `machine`.
+  std::string cluster;
+  std::string scale_set;
+  bool adopted = false;
+  // What the cloud's console calls it.
+  std::string display_name;
+  std::string image;
 
   bool live() const { return state < State::kTerminating; }
   bool operator==(const Instance&) const = default;
@@ -50,6 +57,14 @@ struct SlurmNode {
   bool power_down_requested = false;
   // Without Slurm's "[user@time]".
   std::string reason;
+  // Whether it registered itself, and is in no configuration file.
+  bool dynamic = false;
+  bool reserved = false;
+  // These three are filled only for a dynamic node. The partitions are joined by commas.
+  std::string address;
+  std::string partitions;
+  // Seconds since the epoch, or zero.
+  int64_t slurmd_started_at = 0;
 
   bool allocated() const { return base == Base::kMixed || base == Base::kAllocated; }
   bool busy() const { return allocated() || completing; }

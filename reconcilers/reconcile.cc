@@ -57,6 +57,11 @@ void Reconcile(const Key& key, Context& context) {
     case Kind::kController:
       return RunOn(key, context, ReconcileController);
     case Kind::kQueue:
+    case Kind::kCluster:
+    case Kind::kScaleSet:
+    case Kind::kDnsRecord:
+    case Kind::kGrant:
+    case Kind::kDns:
       return;
     case Kind::kInstanceType:
       return RunOn(key, context, ReconcileInstanceType);

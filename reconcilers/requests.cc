@@ -74,6 +74,9 @@ void Suspend(const std::vector<std::string>& nodes, Context& context) {
 absl::Status MayEnrol(const std::string& name, const std::string& address,
                       const std::string& key_digest, const View& view) {
   const auto* machine = view.Find<v1::Machine>(name);
+  if (!machine && name.starts_with(kMemberPrefix)) {
+    return absl::UnavailableError("the cloud has not yet listed this instance");
+  }
   if (!machine || IsEnding(*machine) || IsRefused(*machine)) {
     return absl::PermissionDeniedError("this controller expects no such machine");
   }
@@ -84,6 +87,8 @@ absl::Status MayEnrol(const std::string& name, const std::string& address,
   if (status.address().empty()) {
     return absl::UnavailableError("the cloud has not yet told this machine's address");
   }
+  // Naming it shows whether Slurm already uses it, which closes its enrolment.
+  if (machine->spec().node().empty()) return absl::UnavailableError("this machine has no name yet");
   if (status.address() != address) {
     return absl::PermissionDeniedError(address + " is not this machine's address");
   }
@@ -104,12 +109,17 @@ absl::Status EnrolMachine(const std::string& name, const std::string& address,
   return absl::OkStatus();
 }
 
-absl::Time CreateToken(const std::string& secret, Context& context) {
+std::string MachineOfToken(const std::string& secret, const View& view) {
+  return view.All<v1::JoinToken>().Get(Sha256Hex(secret)).spec().machine();
+}
+
+absl::Time CreateToken(const std::string& secret, Context& context, const std::string& machine) {
   v1::JoinToken token;
+  token.mutable_spec()->set_machine(machine);
   token.mutable_meta()->set_name(Sha256Hex(secret));
   *token.mutable_spec()->mutable_expires_at() = ToProto(context.now + kJoinTokenLife);
   context.Put(token);
-  context.Note("TokenCreated", "for the controller's agent");
+  if (machine.empty()) context.Note("TokenCreated", "for the controller's agent");
   return context.now + kJoinTokenLife;
 }
 
@@ -126,7 +136,16 @@ absl::Status RedeemToken(const std::string& secret, const std::string& key_diges
   v1::JoinToken token = *stored;
   token.mutable_status()->set_agent_key(key_digest);
   context.Put(token);
-  context.Note("Enrolled", "the controller's agent used its token");
+  if (token.spec().machine().empty()) {
+    context.Note("Enrolled", "the controller's agent used its token");
+    return absl::OkStatus();
+  }
+  const auto* named = context.view.Find<v1::Machine>(token.spec().machine());
+  if (!named) return absl::PermissionDeniedError("the token's machine has ended");
+  v1::Machine machine = *named;
+  machine.mutable_status()->set_agent_key(key_digest);
+  About(machine, context.Note("Enrolled", "its agent used a token"));
+  context.Put(std::move(machine));
   return absl::OkStatus();
 }
 

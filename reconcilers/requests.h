@@ -27,8 +27,11 @@ absl::Status MayEnrol(const std::string& machine, const std::string& address,
 absl::Status EnrolMachine(const std::string& machine, const std::string& address,
                           const std::string& key_digest, Context& context);
 
-// Returns when the token expires.
-absl::Time CreateToken(const std::string& secret, Context& context);
+// Returns when the token expires. `machine` is empty for the controller's agent.
+absl::Time CreateToken(const std::string& secret, Context& context,
+                       const std::string& machine = "");
+// The machine that the token is for, which is empty also for an unknown token.
+std::string MachineOfToken(const std::string& secret, const View& view);
 absl::Status RedeemToken(const std::string& secret, const std::string& key_digest,
                          Context& context);
 

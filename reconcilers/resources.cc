@@ -2,6 +2,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "base/digest.h"
 #include "reconcilers/offers.h"
 
 namespace mgmt {
@@ -20,6 +21,19 @@ std::vector<const T*> InFileOrder(const SharedMap<T>& table) {
 
 std::string NodeName(const v1::InstanceType& type, int number) {
   return absl::StrCat(type.spec().hostname_convention(), "-", number);
+}
+
+std::string MemberName(const std::string& instance_id) {
+  return kMemberPrefix + Sha256Hex(instance_id).substr(0, 30);
+}
+
+std::vector<const v1::PermanentCluster*> Resources::Clusters() const {
+  return InFileOrder(All<v1::PermanentCluster>());
+}
+
+const v1::Machine* Resources::MachineOfInstance(const std::string& instance_id) const {
+  const std::string* name = machine_by_instance_.Find(instance_id);
+  return name ? Find<v1::Machine>(*name) : nullptr;
 }
 
 std::vector<const v1::Queue*> Resources::Queues() const { return InFileOrder(All<v1::Queue>()); }
@@ -73,14 +87,17 @@ void Resources::Apply(Write write) {
 
 void Resources::Index(const v1::Machine& machine, int sign) {
   const std::string& node = machine.spec().node();
-  std::vector<std::string> names = machines_by_node_.Get(node);
-  if (sign > 0) {
-    names.insert(std::lower_bound(names.begin(), names.end(), machine.meta().name()),
-                 machine.meta().name());
-  } else {
-    std::erase(names, machine.meta().name());
+  const std::string& name = machine.meta().name();
+  sign > 0 ? Enlist(machines_by_node_, node, name) : Delist(machines_by_node_, node, name);
+  const std::string& instance = machine.status().instance_id();
+  if (sign > 0 && !instance.empty()) machine_by_instance_.Set(instance, name);
+  if (sign < 0 && machine_by_instance_.Get(instance) == name) machine_by_instance_.Erase(instance);
+  if (IsPlaced(machine)) {
+    const v1::HostFacts& facts = machine.status().facts();
+    placement_ ^= std::hash<std::string>()(absl::StrCat(name, " ", node, " ", facts.island(), " ",
+                                                        facts.network_block(), " ", facts.rail(),
+                                                        " ", facts.rack()));
   }
-  names.empty() ? machines_by_node_.Erase(node) : machines_by_node_.Set(node, std::move(names));
   if (!IsReady(machine)) changing_machines_ += sign;
   if (IsRefused(machine)) return;
   for (const std::string& pool : PoolsOf(machine.spec().offer())) {

@@ -42,6 +42,8 @@ class Resources {
   // In the order of the cluster file.
   std::vector<const v1::Queue*> Queues() const;
   std::vector<const v1::InstanceType*> Types() const;
+  // Also those that are being deleted or released.
+  std::vector<const v1::PermanentCluster*> Clusters() const;
 
   // Null unless the name is one of our on-demand nodes.
   const v1::InstanceType* TypeOfNode(const std::string& node) const;
@@ -49,12 +51,16 @@ class Resources {
   std::vector<const v1::Machine*> MachinesOf(const std::string& node) const;
   // The node's machine that is neither ending nor refused. There is at most one.
   const v1::Machine* CurrentMachine(const std::string& node) const;
+  const v1::Machine* MachineOfInstance(const std::string& instance_id) const;
   // The launch that answers for the node. There is at most one.
   const v1::Launch* LaunchOf(const std::string& node) const;
 
   PoolUse UseOf(const std::string& pool) const { return pool_use_.Get(pool); }
   // How many machines are starting or ending.
   int changing_machines() const { return changing_machines_; }
+
+  // Changes when the nodes that IsPlaced holds for change, or move.
+  uint64_t placement() const { return placement_; }
 
   void Apply(Write write);
 
@@ -67,10 +73,12 @@ class Resources {
 
   ForAllResources<std::tuple, SharedMap> tables_;
   SharedMap<std::vector<std::string>> machines_by_node_;
+  SharedMap<std::string> machine_by_instance_;
   SharedMap<std::string> launch_by_node_;
   SharedMap<std::string> type_by_prefix_;
   SharedMap<PoolUse> pool_use_;
   int changing_machines_ = 0;
+  uint64_t placement_ = 0;
 };
 
 inline bool IsOnDemand(const v1::InstanceType& type) { return type.offers_size() > 0; }
@@ -85,6 +93,26 @@ inline bool IsReady(const v1::Machine& machine) {
 inline bool MayRunSlurmd(const v1::Machine& machine) {
   return machine.status().slurmd_generation() > 0;
 }
+
+inline bool IsPermanent(const v1::Machine& machine) { return !machine.spec().cluster().empty(); }
+// Whether an on-demand machine is known only from its instance's tags.
+inline bool WasTakenBack(const v1::Machine& machine) {
+  return machine.spec().launch().empty() && !IsPermanent(machine);
+}
+// Whether it belongs in Slurm's topology.
+inline bool IsPlaced(const v1::Machine& machine) {
+  return IsPermanent(machine) && !machine.spec().login() && machine.status().has_joined_at() &&
+         !machine.status().has_terminating_at();
+}
+// What its agent is told: see NodeAssignment.
+inline int64_t AssignedGeneration(const v1::Machine& machine) {
+  return IsReady(machine) ? 0 : machine.status().slurmd_generation();
+}
+
+// The name of the machine of an instance that the daemon did not launch itself. The boot script of
+// a scale set works out the same.
+inline constexpr char kMemberPrefix[] = "m-";
+std::string MemberName(const std::string& instance_id);
 
 // Counts from 1.
 std::string NodeName(const v1::InstanceType& type, int number);

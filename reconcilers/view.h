@@ -60,6 +60,8 @@ struct AgentState {
   std::optional<absl::Time> knocked_at;
   v1::NodeProgress progress;
   absl::Time progress_at;
+  // From its last hello. `run_id` is empty before the first.
+  v1::HostFacts facts;
 };
 
 struct PrologWait {
@@ -87,9 +89,10 @@ struct View : Resources {
   absl::Time slurm_checked_at = absl::InfinitePast();
   std::shared_ptr<const v1::NodeFiles> node_files;
 
-  // By instance id, and their ids by the node that their tags name.
+  // By instance id, and their ids by the node and by the machine that their tags name.
   SharedMap<SeenInstance> instances;
   SharedMap<std::vector<std::string>> instances_by_node;
+  SharedMap<std::vector<std::string>> instances_by_machine;
   // By machine.
   SharedMap<AgentState> agents;
   SharedMap<PrologWait> prologs;

@@ -1,11 +1,9 @@
 #include "daemon/services/applier.h"
 
-#include <future>
-
-#include "absl/time/clock.h"
 #include "base/digest.h"
 #include "base/status.h"
 #include "daemon/config/cluster_file.h"
+#include "daemon/services/ask.h"
 #include "providers/oci/oci_provider.h"
 #include "reconcilers/controller.h"
 #include "reconcilers/declare.h"
@@ -14,32 +12,6 @@ namespace mgmt {
 namespace {
 
 constexpr absl::Duration kSlurmWait = absl::Minutes(4);
-constexpr int kTriesForCheck = 4;
-
-// For the few reads that a caller waits for. They change nothing, so they need no commit.
-template <typename E>
-absl::StatusOr<typename E::Result> Ask(Provider& provider, const E& effect) {
-  std::any progress;
-  for (int failures = 0;;) {
-    const auto promise = std::make_shared<std::promise<Reply>>();
-    provider.Send(effect, progress,
-                  [promise](Reply reply) { promise->set_value(std::move(reply)); });
-    Reply reply = promise->get_future().get();
-    if (auto* unfinished = std::get_if<Unfinished>(&reply)) {
-      progress = std::move(unfinished->progress);
-      absl::SleepFor(unfinished->delay);
-      continue;
-    }
-    const Failure* failure = std::get_if<Failure>(&std::get<Outcome>(reply));
-    if (!failure) return std::get<typename E::Result>(std::get<Outcome>(reply));
-    if (failure->kind == Failure::Kind::kInvalid)
-      return absl::InvalidArgumentError(failure->message);
-    if (failure->kind != Failure::Kind::kThrottled || ++failures == kTriesForCheck) {
-      return absl::AbortedError(failure->message);
-    }
-    absl::SleepFor(RestAfter(effect, failures, 1));
-  }
-}
 
 const char* WordFor(SlurmAction action) {
   constexpr const char* kWords[] = {"none", "reconfigure", "restart"};

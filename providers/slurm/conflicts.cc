@@ -174,7 +174,7 @@ absl::Status CheckSuspendTimes(const SiteConf& site, const SlurmModel& model,
   }
   const Statement defaults = site.Defaults("partitionname");
   for (const SlurmModel::Partition& partition : model.partitions) {
-    if (!partition.has_permanent || defaults.Attribute("suspendtime").empty()) continue;
+    if (partition.permanent_types.empty() || defaults.Attribute("suspendtime").empty()) continue;
     return defaults.Error(absl::StrCat("queue ", partition.name, " would inherit this SuspendTime",
                                        " for both its permanent and on-demand nodes; remove it"));
   }

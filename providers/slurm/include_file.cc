@@ -154,7 +154,7 @@ std::string PartitionLines(const SlurmModel::Partition& partition, const std::st
   const std::string timers =
       absl::StrFormat(" SuspendTime=%d ResumeTimeout=%d SuspendTimeout=%d\n", idle_seconds,
                       partition.boot_timeout_seconds, kSuspendTimeoutSeconds);
-  if (!partition.has_permanent) return line + timers;
+  if (partition.permanent_types.empty()) return line + timers;
   return absl::StrCat(line, "\nPartitionName=mgmt-power-", partition.name, " Nodes=", nodes,
                       " Default=NO Hidden=YES State=INACTIVE", timers);
 }

@@ -76,7 +76,7 @@ TEST_CASE("Only on-demand nodes power down, whatever partitions they share") {
       kSiteNode, "NodeName=DEFAULT Gres=gpu:4 Boards=1 SocketsPerBoard=2 MemSpecLimit=9000\n",
       "GresTypes=gpu\nPartitionName=all Nodes=ALL\nPartitionName=DEFAULT Nodes=ALL"));
   SlurmModel model = CloudModel(3);
-  model.partitions[0].has_permanent = true;
+  model.partitions[0].permanent_types = {"fixed"};
   model.partitions[0].idle_seconds = 1;
   model.partitions[0].on_demand[0].keep_idle = 1;
   model.protected_nodes = {"n-3"};

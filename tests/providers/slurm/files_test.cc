@@ -90,7 +90,7 @@ TEST_CASE("A site's conflicts are refused with their file and line") {
       {"SuspendExcStates=down,CLOUD", "slurm.conf:1: this would keep every"},
   }));
   SlurmModel model = CloudModel(3);
-  model.partitions[0].has_permanent = true;
+  model.partitions[0].permanent_types = {"fixed"};
   CHECK_CONTAINS(SiteFolder(lines).Problem(model), expected);
 }
 

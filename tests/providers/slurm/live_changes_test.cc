@@ -29,7 +29,7 @@ bool FinishesWell(PrivateSlurm& slurm, uint32_t id) {
 TEST_CASE("A queue is neither removed nor renamed while it has jobs") {
   PrivateSlurm slurm;
   SlurmModel model = CloudModel(1);
-  model.partitions[0].has_permanent = true;
+  model.partitions[0].permanent_types = {"fixed"};
   model.partitions.push_back({.name = "other",
                               .idle_seconds = 300,
                               .boot_timeout_seconds = 1200,
@@ -55,7 +55,7 @@ TEST_CASE("A queue is neither removed nor renamed while it has jobs") {
 
   // Jobs elsewhere hold up neither an empty queue nor the hidden partition.
   slurm.Client({"scancel", absl::StrCat(pending)});
-  removed.partitions[0].has_permanent = false;
+  removed.partitions[0].permanent_types.clear();
   CHECK(slurm.Configure(removed) != SlurmAction::kNone);
   REQUIRE(FinishesWell(slurm, running));
   removed.partitions[0].name = "sky";

@@ -1,0 +1,44 @@
+// What the services for users are made from.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "daemon/loop/running_loop.h"
+#include "daemon/services/access.h"
+
+namespace mgmt {
+
+class AgentsService;
+class Applier;
+
+// It outlives the services. Those keep no state, so each server can have its own.
+struct Parts {
+  const v1::Settings& settings;
+  const Access& access;
+  RunningLoop& loop;
+  Applier& applier;
+  storage::Store& store;
+  Provider& cloud;
+  // Null without Slurm.
+  Provider* slurm;
+  AgentsService& agents;
+  // A token without its secret.
+  std::string token_prefix;
+
+  // Runs `work` with the caller's name, if the caller has the permission.
+  grpc::Status Serve(const grpc::ServerContext* call, Permission needed,
+                     const std::function<absl::Status(const std::string& actor)>& work) const {
+    const absl::StatusOr<std::string> actor = access.Check(*call, needed);
+    return ToGrpc(actor.ok() ? work(*actor) : actor.status());
+  }
+};
+
+// One for each folder of daemon/ that serves users.
+std::unique_ptr<grpc::Service> MakeNodesService(const Parts& parts);
+std::unique_ptr<grpc::Service> MakeClustersService(const Parts& parts);
+std::unique_ptr<grpc::Service> MakeDeclaredService(const Parts& parts);
+std::unique_ptr<grpc::Service> MakeRemoteService(const Parts& parts);
+std::unique_ptr<grpc::Service> MakeAdoptService(const Parts& parts);
+
+}  // namespace mgmt

@@ -1,7 +1,8 @@
-// Applies cluster files: everything is checked, with the cloud and with Slurm, before anything is
-// stored.
+// Changes what is declared: everything is checked, with the cloud and with Slurm, before anything
+// is stored.
 #pragma once
 
+#include <functional>
 #include <mutex>
 
 #include "daemon/loop/running_loop.h"
@@ -9,14 +10,43 @@
 
 namespace mgmt {
 
+struct EditOptions {
+  // Checks everything and reports the changes, but makes none.
+  bool dry_run = false;
+  // Without it, whatever removes something or ends a node is FAILED_PRECONDITION.
+  bool prune = false;
+  // For the nodes of clusters that shrink or go.
+  v1::IfBusy if_busy = v1::DRAIN;
+};
+
 class Applier {
  public:
+  // Edits what `mgmt export` would print, or refuses. A cluster with racks has both its `racks` and
+  // its `size` there: clear `size` when changing racks, and clear `racks` to have the stored ones
+  // fitted to a new size.
+  using Change = std::function<absl::Status(v1::ClusterFile& file)>;
+
   // `slurm` is null when the daemon runs without Slurm.
   Applier(RunningLoop& loop, Provider& cloud, Provider* slurm)
       : loop_(loop), cloud_(cloud), slurm_(slurm) {}
 
   absl::StatusOr<v1::ApplyResponse> Apply(const v1::ApplyRequest& request,
                                           const std::string& actor);
+
+  // Applies the changed file. Errors name the queue, type or cluster in place of a line. `change`
+  // runs once, with other edits shut out, so a snapshot that it takes agrees with its file.
+  absl::StatusOr<v1::ApplyResponse> Edit(const Change& change, const EditOptions& options,
+                                         const std::string& actor);
+
+  // Runs `work` while no apply or edit does. Whatever else changes a cluster's spec must go through
+  // this. `work` must not call Apply, Edit or Exclusively.
+  absl::Status Exclusively(const std::function<absl::Status()>& work);
+
+  // The cluster that an edit would store if it added `spec`, or put it in the place of its
+  // namesake. Nothing is stored, and it may be called within Exclusively. `prepare`, if given,
+  // edits the file first, such as to add the type for a preview.
+  absl::StatusOr<v1::PermanentCluster> CheckCluster(const v1::ClusterSpec& spec,
+                                                    const Change& prepare = nullptr);
 
   // Waits until Slurm runs with what is declared now, unless the daemon is paused. The error is
   // INVALID_ARGUMENT when Slurm or the site's file refused, and another when trying goes on.

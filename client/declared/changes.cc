@@ -1,0 +1,59 @@
+#include "client/declared/changes.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/hostlist.h"
+
+namespace mgmt::client {
+namespace {
+
+std::string CountOfNodes(int count) { return absl::StrCat(count, count == 1 ? " node" : " nodes"); }
+
+}  // namespace
+
+std::vector<std::string> ChangeLines(const v1::ApplyResponse& response) {
+  std::vector<std::string> lines;
+  for (const v1::ApplyResponse::Change& change : response.changes()) {
+    lines.push_back(absl::StrCat(
+        change.action(), " ", change.kind(), change.name().empty() ? "" : " ", change.name(),
+        change.keys().empty() ? "" : ": ", absl::StrJoin(change.keys(), ", ")));
+    if (change.added_nodes() > 0) lines.push_back("  adds " + CountOfNodes(change.added_nodes()));
+    if (change.ended_nodes().empty()) continue;
+    lines.push_back(
+        absl::StrCat("  ends ", CountOfNodes(change.ended_nodes_size()), ": ",
+                     FoldHostlist({change.ended_nodes().begin(), change.ended_nodes().end()})));
+  }
+  if (lines.empty()) lines.push_back("No changes.");
+  for (const std::string& note : response.notes()) lines.push_back("Note: " + note);
+  if (response.slurm_action() == "restart") {
+    lines.push_back("slurmctld will be restarted. Running and pending jobs are kept.");
+  } else if (response.slurm_action() == "reconfigure") {
+    lines.push_back("Slurm will be reconfigured.");
+  }
+  return lines;
+}
+
+Json ChangesJson(const v1::ApplyResponse& response, bool applied) {
+  Json json = ToJson(response);
+  json["applied"] = applied;
+  return json;
+}
+
+void PrintChanges(const v1::ApplyResponse& response, bool applied, bool json) {
+  if (json) {
+    PrintJson(ChangesJson(response, applied));
+    return;
+  }
+  for (const std::string& line : ChangeLines(response)) PrintLine(line);
+  if (!applied && !response.changes().empty()) PrintLine("Nothing was applied.");
+}
+
+std::vector<std::string> EndedNodes(const v1::ApplyResponse& response) {
+  std::vector<std::string> nodes;
+  for (const v1::ApplyResponse::Change& change : response.changes()) {
+    nodes.insert(nodes.end(), change.ended_nodes().begin(), change.ended_nodes().end());
+  }
+  return nodes;
+}
+
+}  // namespace mgmt::client

@@ -5,6 +5,7 @@
 #include "client/command.h"
 #include "client/connection.h"
 #include "client/output.h"
+#include "client/shared_options.h"
 
 namespace mgmt::client {
 namespace {
@@ -56,11 +57,6 @@ absl::StatusOr<absl::Duration> ParseProtectionTime(absl::string_view text) {
   }
   if (time >= absl::Seconds(1) && time <= absl::Hours(24) * 365) return time;
   return absl::InvalidArgumentError("expected a time from 1s to 365d, such as 90m, 1h30m or 2d");
-}
-
-absl::Status CheckHostlist(const std::string& hostlist) {
-  ASSIGN_OR_RETURN(const std::vector<std::string> names, ExpandHostlist(hostlist));
-  return names.empty() ? absl::InvalidArgumentError("names no node") : absl::OkStatus();
 }
 
 absl::Status SetProtection(const Invocation& invocation, const ProtectOptions& options, bool on) {

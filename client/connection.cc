@@ -13,6 +13,9 @@
 namespace mgmt::client {
 namespace {
 
+// Before the path of a credentials file that stands in for a socket.
+constexpr char kCredentialsMark[] = "credentials:";
+
 // Connecting here, and not in gRPC, keeps the cause of a failure and skips its name resolver.
 absl::StatusOr<Fd> OpenSocket(const std::string& path, absl::Duration timeout) {
   sockaddr_un address{.sun_family = AF_UNIX};
@@ -46,6 +49,13 @@ std::string FindSocket(const std::string& configured) {
   const std::string from_environment = EnvironmentValue("MGMT_SOCKET");
   if (!from_environment.empty()) return from_environment;
   return configured.empty() ? kDefaultSocket : configured;
+}
+
+std::string FindDaemon(const std::string& socket, const std::string& credentials_file) {
+  if (!socket.empty()) return socket;
+  const std::string file =
+      credentials_file.empty() ? EnvironmentValue("MGMT_CREDENTIALS") : credentials_file;
+  return file.empty() ? FindSocket() : kCredentialsMark + file;
 }
 
 absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect(const std::string& socket,

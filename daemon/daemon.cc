@@ -12,8 +12,9 @@
 #include "daemon/metrics.h"
 #include "daemon/servers.h"
 #include "daemon/services/agents_service.h"
-#include "daemon/services/cluster_service.h"
+#include "daemon/services/applier.h"
 #include "daemon/services/hooks_service.h"
+#include "daemon/services/parts.h"
 #include "providers/oci/oci_provider.h"
 #include "providers/slurm/slurm_provider.h"
 #include "reconcilers/requests.h"
@@ -21,6 +22,10 @@
 
 namespace mgmt {
 namespace {
+
+constexpr std::unique_ptr<grpc::Service> (*kUserServices[])(const Parts&) = {
+    MakeClusterService,
+};
 
 class Daemon {
  public:
@@ -52,12 +57,13 @@ class Daemon {
                             .seed = std::random_device()()};
     ASSIGN_OR_RETURN(std::unique_ptr<Engine> engine, Engine::Open(std::move(options), SteadyNow()));
     loop_.emplace(std::move(engine));
+    access_.emplace(settings_, loop_->engine());
     enrolments_.emplace(loop_->engine(), *authority_);
     agents_.emplace(loop_->engine(), *enrolments_, settings_.state_dir() + "/munge.key");
     copy_.emplace((has_slurm() ? settings_.slurm().managed_dir() : settings_.state_dir()) +
                   "/declaration.json");
-    for (Listener* listener :
-         std::initializer_list<Listener*>{&*enrolments_, &*agents_, &*copy_, &metrics_, &log_}) {
+    for (Listener* listener : std::initializer_list<Listener*>{&*access_, &*enrolments_, &*agents_,
+                                                               &*copy_, &metrics_, &log_}) {
       loop_->engine().AddListener(listener);
     }
     return absl::OkStatus();
@@ -109,22 +115,34 @@ class Daemon {
                                                    agents.download_port(), agents.program()));
     ASSIGN_OR_RETURN(tls_server_, StartTlsServer(endpoint, *authority_, &*agents_));
     applier_.emplace(*loop_, *cloud_, slurm_.get());
-    hooks_.emplace(access_, *loop_, prologs_);
-    cluster_.emplace(ClusterService::Parts{
-        .access = access_,
-        .loop = *loop_,
-        .applier = *applier_,
-        .store = *store_,
-        .controller_agent = [this] { return agents_->ControllerAgent(); },
-        .token_prefix = absl::StrCat("mgmt1,", endpoint, ",", authority_->fingerprint(), ",")});
+    hooks_.emplace(*access_, *loop_, prologs_);
+    parts_.emplace(
+        Parts{.settings = settings_,
+              .access = *access_,
+              .loop = *loop_,
+              .applier = *applier_,
+              .store = *store_,
+              .cloud = *cloud_,
+              .slurm = slurm_.get(),
+              .agents = *agents_,
+              .token_prefix = absl::StrCat("mgmt1,", endpoint, ",", authority_->fingerprint(), ","),
+              .authority = *authority_});
     ASSIGN_OR_RETURN(socket_server_,
-                     SocketServer::Start(settings_.socket(), {&*cluster_, &*hooks_}));
+                     SocketServer::Start(settings_.socket(), WithUserServices(&*hooks_)));
     log::Info("serving", {{"socket", settings_.socket()}, {"agents", endpoint}});
     return absl::OkStatus();
   }
 
+  // gRPC lets a service belong to one server only.
+  std::vector<grpc::Service*> WithUserServices(grpc::Service* own) {
+    std::vector<grpc::Service*> services = {own};
+    for (const auto make : kUserServices) {
+      services.push_back(user_services_.emplace_back(make(*parts_)).get());
+    }
+    return services;
+  }
+
   const v1::Settings settings_;
-  const Access access_{settings_};
   std::unique_ptr<storage::Store> store_;
   std::unique_ptr<agents::Authority> authority_;
   Metrics metrics_;
@@ -134,11 +152,13 @@ class Daemon {
   std::unique_ptr<Provider> slurm_;
   std::optional<RunningLoop> loop_;
   std::optional<DeclarationCopy> copy_;
+  std::optional<Access> access_;
   std::optional<Enrolments> enrolments_;
   std::optional<AgentsService> agents_;
   std::optional<Applier> applier_;
   std::optional<HooksService> hooks_;
-  std::optional<ClusterService> cluster_;
+  std::optional<Parts> parts_;
+  std::vector<std::unique_ptr<grpc::Service>> user_services_;
   std::unique_ptr<agents::DownloadServer> downloads_;
   std::unique_ptr<grpc::Server> tls_server_;
   std::unique_ptr<SocketServer> socket_server_;

@@ -64,4 +64,12 @@ absl::StatusOr<std::string> Access::Check(const grpc::ServerContext& call,
                    settings_.admin_group()));
 }
 
+absl::Status Access::Serve(const grpc::ServerContext& call, Permission needed,
+                           const std::function<absl::Status(const std::string&)>& work) const {
+  const absl::StatusOr<std::string> actor = Check(call, needed);
+  return actor.ok() ? work(*actor) : actor.status();
+}
+
+void Access::OnTurn(const Turn&) {}
+
 }  // namespace mgmt

@@ -3,6 +3,8 @@
 #include "base/digest.h"
 #include "base/hostlist.h"
 #include "base/status.h"
+#include "daemon/services/agents_service.h"
+#include "daemon/services/parts.h"
 #include "daemon/services/reports.h"
 #include "reconcilers/instance_type/fences.h"
 #include "reconcilers/requests.h"
@@ -144,6 +146,16 @@ grpc::Status ClusterService::ResetBreaker(grpc::ServerContext* call,
       return mgmt::ResetBreaker(request->instance_type(), context);
     });
   });
+}
+
+std::unique_ptr<grpc::Service> MakeClusterService(const Parts& parts) {
+  return std::make_unique<ClusterService>(
+      ClusterService::Parts{.access = parts.access,
+                            .loop = parts.loop,
+                            .applier = parts.applier,
+                            .store = parts.store,
+                            .controller_agent = [&parts] { return parts.agents.ControllerAgent(); },
+                            .token_prefix = parts.token_prefix});
 }
 
 }  // namespace mgmt

@@ -9,6 +9,9 @@
 
 namespace mgmt {
 
+namespace agents {
+class Authority;
+}
 class AgentsService;
 class Applier;
 
@@ -25,16 +28,18 @@ struct Parts {
   AgentsService& agents;
   // A token without its secret.
   std::string token_prefix;
+  const agents::Authority& authority;
 
   // Runs `work` with the caller's name, if the caller has the permission.
   grpc::Status Serve(const grpc::ServerContext* call, Permission needed,
                      const std::function<absl::Status(const std::string& actor)>& work) const {
-    const absl::StatusOr<std::string> actor = access.Check(*call, needed);
-    return ToGrpc(actor.ok() ? work(*actor) : actor.status());
+    return ToGrpc(access.Serve(*call, needed, work));
   }
 };
 
-// One for each folder of daemon/ that serves users.
+// The services for users. daemon.cc lists them. They are served over TLS too, so every call must go
+// through Parts::Serve.
+std::unique_ptr<grpc::Service> MakeClusterService(const Parts& parts);
 std::unique_ptr<grpc::Service> MakeNodesService(const Parts& parts);
 std::unique_ptr<grpc::Service> MakeClustersService(const Parts& parts);
 std::unique_ptr<grpc::Service> MakeDeclaredService(const Parts& parts);

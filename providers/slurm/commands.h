@@ -41,7 +41,7 @@ class Commands {
   bool stopped() const;
 
   // What ListNodes last found, by which it picks the faster program. No result depends on it.
-  mutable std::atomic<bool> nodes_are_fragmented = true;
+  mutable std::atomic<bool> prefers_scontrol = true;
 
  private:
   struct Signal {

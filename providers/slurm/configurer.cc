@@ -12,6 +12,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "providers/slurm/conflicts.h"
+#include "providers/slurm/dynamic_nodes.h"
 #include "providers/slurm/fresh_nodes.h"
 #include "providers/slurm/gres_file.h"
 #include "providers/slurm/include_file.h"
@@ -145,17 +146,20 @@ absl::StatusOr<Configurer::Plan> Configurer::MakePlan(const SlurmModel& model,
   ASSIGN_OR_RETURN(plan.site, ReadSiteConf(options_.settings.conf(), path));
   plan.taken.text = plan.record.include;
   plan.on_disk.text = ReadFile(path).value_or("");
-  ASSIGN_OR_RETURN(plan.wanted.text, RenderInclude(model, plan.site, options_.settings, version));
+  for (Include* old : {&plan.taken, &plan.on_disk}) {
+    // A damaged file is simply replaced.
+    old->statements = ParseStatements(path, old->text).value_or(std::vector<Statement>());
+  }
+  for (const SlurmModel::PlacedNode& node : model.placed_nodes) plan.placed.insert(node.name);
+  ASSIGN_OR_RETURN(plan.wanted.text, RenderInclude(model, plan.site, options_.settings, version,
+                                                   {.statements = plan.taken.statements}));
   // Until there is a first queue, Slurm is left alone.
   if (model.partitions.empty() && plan.taken.text == kIncludeHeader) {
     plan.wanted.text = kIncludeHeader;
   }
   ASSIGN_OR_RETURN(plan.wanted.statements, ParseStatements(path, plan.wanted.text));
-  for (Include* old : {&plan.taken, &plan.on_disk}) {
-    // A damaged file is simply replaced.
-    old->statements = ParseStatements(path, old->text).value_or(std::vector<Statement>());
-  }
   RETURN_IF_ERROR(CheckSite(plan.site, model, plan.wanted.statements, path));
+  RETURN_IF_ERROR(CheckDynamicNodes(model, plan.site, version));
   RETURN_IF_ERROR(CheckSiteGres(plan.site.path, folder_.gres_path(), plan.wanted.statements));
   if (!model.partitions.empty()) RETURN_IF_ERROR(folder_.CheckHooks());
   plan.merged = Merge(plan.site, plan.wanted.statements);
@@ -234,6 +238,8 @@ absl::Status Configurer::CheckRunningSlurm(Plan& plan) const {
   }
   plan.slurm_answers = true;
   RETURN_IF_ERROR(CheckQueuesAreEmpty(commands_, removed_queues));
+  RETURN_IF_ERROR(
+      CheckNodesetsAreEmpty(commands_, plan.taken.statements, plan.merged, plan.placed));
   std::set<std::string> in_use;
   for (const std::string& name : affected) {
     const SlurmNode* node = FindNode(*nodes, name);

@@ -3,6 +3,7 @@
 
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,8 @@ class Configurer {
     Include wanted;
     // The site's file with `wanted` in it.
     SiteConf merged;
+    // The permanent nodes of the model.
+    std::set<std::string> placed;
     SlurmAction action = SlurmAction::kNone;
     bool slurm_answers = false;
   };

@@ -65,6 +65,7 @@ class OurNames {
     std::map<std::string, std::string> node_by_feature;
     for (const Statement& statement : ours) {
       if (statement.key == "partitionname") partitions.insert(statement.value);
+      if (statement.key == "nodeset") nodesets.insert(statement.value);
       if (statement.key != "nodename") continue;
       for (std::string& name : NamesIn(statement.value)) {
         node_by_feature.try_emplace(statement.Attribute("feature"), name);
@@ -90,6 +91,7 @@ class OurNames {
   }
 
   std::set<std::string> nodes;
+  std::set<std::string> nodesets;
   std::set<std::string> partitions;
 
  private:
@@ -116,12 +118,16 @@ absl::Status CheckOrder(const SiteConf& site, const std::vector<Statement>& ours
 }
 
 absl::Status CheckDefinitions(const SiteConf& site, const OurNames& ours) {
-  std::set<std::string> known = {"ALL"};
+  std::set<std::string> known = ours.nodesets;
   for (const char* key : {"nodename", "nodeset"}) {
     for (const Statement& line : site.Definitions(key)) {
       for (std::string& name : NamesIn(line.value)) {
         if (ours.nodes.contains(name)) {
           return line.Error(name + " is also a node of the cluster file; remove or rename one");
+        }
+        if (ours.nodesets.contains(name)) {
+          return line.Error(name +
+                            " is also the nodeset of a permanent type; remove or rename one");
         }
         known.insert(std::move(name));
       }
@@ -140,6 +146,11 @@ absl::Status CheckDefinitions(const SiteConf& site, const OurNames& ours) {
       return line.Error(absl::StrCat("partition ", line.value, " names ", name,
                                      ", which would not be a node, and slurmctld would not start"));
     }
+  }
+  for (const std::string& name : ours.nodesets) {
+    if (!ours.nodes.contains(name) && !absl::EqualsIgnoreCase(name, "ALL")) continue;
+    return absl::InvalidArgumentError(absl::StrCat(
+        "instance type ", name, ": its nodeset would have a name that already stands for nodes"));
   }
   return absl::OkStatus();
 }
@@ -215,6 +226,9 @@ absl::Status CheckModel(const SlurmModel& model) {
     const std::string queue = "queue " + partition.name;
     if (!names.insert(partition.name).second) {
       return absl::InvalidArgumentError(queue + " is declared twice");
+    }
+    for (const std::string& type : partition.permanent_types) {
+      RETURN_IF_ERROR(CheckName("a nodeset", type));
     }
     if (partition.on_demand.empty()) continue;
     RETURN_IF_ERROR(CheckNumber(queue + ": idle_seconds", partition.idle_seconds, 0, INT32_MAX));

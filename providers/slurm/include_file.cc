@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "base/hostlist.h"
 #include "base/status.h"
+#include "providers/slurm/dynamic_nodes.h"
 
 namespace mgmt::slurm {
 namespace {
@@ -110,7 +111,8 @@ std::string GlobalLines(const SlurmModel& model, const SiteConf& site, const std
   // Nodes get a flattened copy, whose hash differs.
   text += UnionLine(site, "DebugFlags", {"NO_CONF_HASH"});
   const std::vector<const Range*> ranges = RangesOf(model);
-  if (std::any_of(ranges.begin(), ranges.end(), [](auto* r) { return r->hardware.gpus() > 0; })) {
+  if (model.permanent_gpus ||
+      std::any_of(ranges.begin(), ranges.end(), [](auto* r) { return r->hardware.gpus() > 0; })) {
     text += UnionLine(site, "GresTypes", {"gpu"});
   }
   const std::string exclusions = Exclusions(model, site, /*count_busy=*/false);
@@ -147,8 +149,11 @@ std::string NodeLine(const Range& range, const Statement& defaults, int weight) 
 // second partition that takes no jobs gives the time to its on-demand nodes alone.
 std::string PartitionLines(const SlurmModel::Partition& partition, const std::string& nodes,
                            bool is_default, int idle_seconds) {
+  std::vector<std::string> members = partition.permanent_types;
+  if (!nodes.empty()) members.push_back(nodes);
   const std::string line =
-      absl::StrCat("PartitionName=", partition.name, " Nodes=", nodes.empty() ? "\"\"" : nodes,
+      absl::StrCat("PartitionName=", partition.name,
+                   " Nodes=", members.empty() ? "\"\"" : absl::StrJoin(members, ","),
                    " Default=", is_default ? "YES" : "NO");
   if (nodes.empty()) return line + "\n";
   const std::string timers =
@@ -178,9 +183,13 @@ bool RunsAlone(const SiteConf& site) {
 }
 
 absl::StatusOr<std::string> RenderInclude(const SlurmModel& model, const SiteConf& site,
-                                          const v1::SlurmSettings& settings, Version version) {
+                                          const v1::SlurmSettings& settings, Version version,
+                                          const SiteConf& earlier) {
   std::string text = kIncludeHeader;
-  if (!model.partitions.empty()) text += GlobalLines(model, site, settings.managed_dir(), version);
+  if (!model.partitions.empty()) {
+    text += GlobalLines(model, site, settings.managed_dir(), version);
+    text += DynamicNodeLines(model, site, earlier);
+  }
   if (RangesOf(model).empty() && !SiteHasNodes(site)) {
     absl::StrAppend(&text, "\nNodeName=", kPlaceholder, " State=FUTURE\n");
   }

@@ -18,9 +18,10 @@ inline constexpr char kIncludeHeader[] =
 // slurmctld does not start without a node and a partition. This names either, where there is none.
 inline constexpr char kPlaceholder[] = "mgmt-placeholder";
 
-// For a model that passed CheckModel.
+// For a model that passed CheckModel. `earlier` is the file that Slurm runs on.
 absl::StatusOr<std::string> RenderInclude(const SlurmModel& model, const SiteConf& site,
-                                          const v1::SlurmSettings& settings, Version version);
+                                          const v1::SlurmSettings& settings, Version version,
+                                          const SiteConf& earlier = {});
 
 // From 24.05, the N of SuspendExcNodes=nodes:N takes in nodes that have jobs. This is the value
 // that spares `keep_idle` idle ones just now, or empty where the file's value does that.

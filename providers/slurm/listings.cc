@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 #include <tuple>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/digest.h"
@@ -20,6 +22,8 @@ namespace {
 
 // Near this many changes of state between neighbours, the two ways to list nodes take equally long.
 constexpr size_t kMostChangesForSinfo = 1500;
+// So many names of the longest kind fit Linux's 128 KiB for one argument.
+constexpr size_t kMostNamesToAskFor = 1500;
 
 class Table {
  public:
@@ -55,9 +59,11 @@ class Table {
   const std::string separator_ = "|" + RandomHex(8);
 };
 
-absl::StatusOr<std::string> RunSinfo(const Commands& commands, const Table& table) {
-  return commands.Run(
-      {.argv = {"sinfo", "--all", "--local", "--noheader", "--Format=" + table.Format()}});
+absl::StatusOr<std::string> RunSinfo(const Commands& commands, const Table& table,
+                                     std::vector<std::string> options = {}) {
+  options.insert(options.begin(),
+                 {"sinfo", "--all", "--local", "--noheader", "--Format=" + table.Format()});
+  return commands.Run({.argv = std::move(options)});
 }
 
 // Slurm prints one of two words for text that is not set.
@@ -77,12 +83,14 @@ SlurmJob::State ParseJobState(absl::string_view word) {
   return SlurmJob::State::kRunning;
 }
 
-absl::StatusOr<std::vector<std::string>> ListNodeNames(const Commands& commands) {
-  const Table table({"NodeList"});
+// The nodes of those rows that `wanted` accepts, sorted. The first field is the NodeList.
+absl::StatusOr<std::vector<std::string>> ListNodeNames(
+    const Commands& commands, const Table& table,
+    const std::function<bool(const Table::Row&)>& wanted) {
   ASSIGN_OR_RETURN(const std::string text, RunSinfo(commands, table));
   std::vector<std::string> names;
   RETURN_IF_ERROR(table.ForEachRow(text, [&](const Table::Row& row) -> absl::Status {
-    if (row[0].empty()) return absl::OkStatus();
+    if (row[0].empty() || !wanted(row)) return absl::OkStatus();
     ASSIGN_OR_RETURN(const std::vector<std::string> more, ExpandHostlist(row[0]));
     names.insert(names.end(), more.begin(), more.end());
     return absl::OkStatus();
@@ -92,24 +100,96 @@ absl::StatusOr<std::vector<std::string>> ListNodeNames(const Commands& commands)
   return names;
 }
 
-// One line of scontrol's, in which `stamp` ends a true reason. Text can add keys to a line but
-// cannot take Slurm's away, so a key that appears once is Slurm's.
-std::optional<SlurmNode> ParseNodeLine(absl::string_view line, absl::string_view stamp) {
+absl::string_view FirstWord(absl::string_view text) { return text.substr(0, text.find(' ')); }
+
+// Text can add keys to a line of scontrol's but cannot take Slurm's away, so a key that Slurm
+// always prints is Slurm's when it appears once.
+std::optional<absl::string_view> SoleValue(absl::string_view line, absl::string_view key) {
+  const size_t at = line.find(key);
+  if (at == line.npos || line.find(key, at + 1) != line.npos) return std::nullopt;
+  return FirstWord(line.substr(at + key.size()));
+}
+
+std::string SortedList(absl::string_view list) {
+  const std::set<absl::string_view> items = absl::StrSplit(list, ',', absl::SkipEmpty());
+  return absl::StrJoin(items, ",");
+}
+
+// One line of scontrol's, in which `secret` starts every true time. The name is left out.
+std::optional<SlurmNode> ParseNodeLine(absl::string_view line, absl::string_view secret) {
   using Pieces = std::vector<absl::string_view>;
-  const auto first_word = [](absl::string_view text) { return text.substr(0, text.find(' ')); };
-  const Pieces state = absl::StrSplit(line, " State=");
+  const std::optional<absl::string_view> state = SoleValue(line, " State=");
   const Pieces reason = absl::StrSplit(line, " Reason=");
-  if (state.size() != 2 || reason.size() > 2 || !absl::ConsumePrefix(&line, "NodeName=")) {
+  if (!state || reason.size() > 2) return std::nullopt;
+  SlurmNode node = ParseNodeState(*state);
+  if (node.dynamic) {
+    const std::optional<absl::string_view> address = SoleValue(line, " NodeAddr=");
+    const std::optional<absl::string_view> partitions = SoleValue(line, " Partitions=");
+    if (!address || !partitions) return std::nullopt;
+    node.address = OneLine(*address);
+    node.partitions = SortedList(*partitions);
+    const auto start = SoleValue(line, absl::StrCat(" SlurmdStartTime=", secret));
+    if (!absl::SimpleAtoi(start.value_or(""), &node.slurmd_started_at)) node.slurmd_started_at = 0;
+  }
+  if (reason.size() == 1) return node;
+  // Slurm ends a reason with " [user@time]". Its further lines follow that, indented.
+  const Pieces stamped = absl::StrSplit(reason[1], absl::StrCat("@", secret));
+  if (stamped.size() != 2) return std::nullopt;
+  if (absl::StartsWith(absl::ClippedSubstr(stamped[1], stamped[1].find(']')), "]   ")) {
     return std::nullopt;
   }
-  SlurmNode node = ParseNodeState(first_word(state[1]));
-  node.name = std::string(first_word(line));
-  if (reason.size() == 1) return node;
-  const Pieces stamped = absl::StrSplit(reason[1], stamp);
-  // Further lines of a reason follow the stamp, indented.
-  if (stamped.size() != 2 || absl::StartsWith(stamped[1], "   ")) return std::nullopt;
   node.reason = TextField(stamped[0].substr(0, stamped[0].rfind(" [")));
   return node;
+}
+
+// For each of `names`, its line of scontrol's output, or nothing where that is in doubt. A line
+// break in a text makes a line with no name, an unknown one or a repeated one, and cuts short the
+// line before it.
+std::vector<absl::string_view> WholeLines(absl::string_view text,
+                                          const std::vector<std::string>& names) {
+  const size_t unknown = names.size();
+  std::vector<size_t> owners;
+  std::vector<int> counts(names.size() + 1);
+  std::vector<absl::string_view> lines(names.size() + 1);
+  for (const absl::string_view line : absl::StrSplit(text, '\n', absl::SkipEmpty())) {
+    absl::string_view name = FirstWord(line);
+    const bool named = absl::ConsumePrefix(&name, "NodeName=");
+    const auto found = std::lower_bound(names.begin(), names.end(), name);
+    const bool known = named && found != names.end() && *found == name;
+    owners.push_back(known ? static_cast<size_t>(found - names.begin()) : unknown);
+    ++counts[owners.back()];
+    lines[owners.back()] = line;
+  }
+  for (size_t i = 0; i < owners.size(); ++i) {
+    if (owners[i] != unknown && counts[owners[i]] == 1) continue;
+    lines[owners[i]] = {};
+    if (i > 0) lines[owners[i - 1]] = {};
+  }
+  lines.pop_back();
+  return lines;
+}
+
+// Takes time by the square of the number of names, which are sorted.
+absl::StatusOr<std::map<std::string, SlurmNode>> DescribeBySinfo(
+    const Commands& commands, const std::vector<std::string>& names) {
+  std::map<std::string, SlurmNode> nodes;
+  if (names.empty()) return nodes;
+  const Table table({"StateComplete", "NodeList", "Reason", "NodeAddr", "PartitionName"});
+  std::vector<std::string> options = {"--Node"};
+  if (names.size() <= kMostNamesToAskFor) options.push_back("--nodes=" + FoldHostlist(names));
+  ASSIGN_OR_RETURN(const std::string text, RunSinfo(commands, table, std::move(options)));
+  RETURN_IF_ERROR(table.ForEachRow(text, [&](const Table::Row& row) {
+    const std::string name(row[1]);
+    if (!std::ranges::binary_search(names, name)) return absl::OkStatus();
+    SlurmNode& node = nodes.try_emplace(name, ParseNodeState(row[0])).first->second;
+    node.name = name;
+    node.reason = TextField(row[2]);
+    if (!node.dynamic) return absl::OkStatus();
+    node.address = OneLine(row[3]);
+    node.partitions = SortedList(absl::StrCat(node.partitions, ",", row[4]));
+    return absl::OkStatus();
+  }));
+  return nodes;
 }
 
 bool IsFragmented(const std::vector<SlurmNode>& nodes) {
@@ -142,6 +222,8 @@ SlurmNode ParseNodeState(absl::string_view state) {
   node.invalid_registration = words.contains("invalid_reg");
   node.power_up_requested = words.contains("power_up");
   node.power_down_requested = words.contains("power_down");
+  node.dynamic = words.contains("dynamic_norm");
+  node.reserved = words.contains("reserved");
   return node;
 }
 
@@ -169,38 +251,51 @@ absl::StatusOr<std::vector<SlurmNode>> ListNodesBySinfo(const Commands& commands
   return nodes;
 }
 
-absl::StatusOr<std::optional<std::vector<SlurmNode>>> ListNodesByScontrol(
-    const Commands& commands) {
-  // Slurm ends a reason with " [user@time]", and takes only a time format with a percent sign.
+absl::StatusOr<std::vector<SlurmNode>> ListNodesByScontrol(const Commands& commands) {
   const std::string secret = RandomHex(8);
   ASSIGN_OR_RETURN(
       const std::string text,
       commands.Run({.argv = {"scontrol", "--all", "--local", "--oneliner", "show", "nodes"},
-                    .env = {{"SLURM_TIME_FORMAT", secret + "%%"}}}));
-  const std::string stamp = absl::StrCat("@", secret, "%]");
+                    .env = {{"SLURM_TIME_FORMAT", secret + "%s"}}}));
+  ASSIGN_OR_RETURN(const std::vector<std::string> names,
+                   ListNodeNames(commands, Table({"NodeList"}), [](const auto&) { return true; }));
+  const std::vector<absl::string_view> lines = WholeLines(text, names);
   std::vector<SlurmNode> nodes;
-  for (const absl::string_view line : absl::StrSplit(text, '\n', absl::SkipEmpty())) {
-    std::optional<SlurmNode> node = ParseNodeLine(line, stamp);
-    if (!node) return std::nullopt;
-    nodes.push_back(*std::move(node));
+  nodes.reserve(names.size());
+  std::vector<std::string> in_doubt;
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (std::optional<SlurmNode> node = ParseNodeLine(lines[i], secret)) {
+      nodes.emplace_back(*std::move(node)).name = names[i];
+    } else {
+      in_doubt.push_back(names[i]);
+    }
   }
-  std::ranges::sort(nodes, {}, &SlurmNode::name);
-  // A line break in a text makes one line too many.
-  ASSIGN_OR_RETURN(const std::vector<std::string> names, ListNodeNames(commands));
-  if (!std::ranges::equal(nodes, names, {}, &SlurmNode::name)) return std::nullopt;
+  ASSIGN_OR_RETURN(auto others, DescribeBySinfo(commands, in_doubt));
+  for (auto& [name, node] : others) nodes.push_back(std::move(node));
+  std::ranges::inplace_merge(nodes, nodes.end() - std::ssize(others), {}, &SlurmNode::name);
   return nodes;
 }
 
 absl::StatusOr<std::vector<SlurmNode>> ListNodes(const Commands& commands) {
-  std::optional<std::vector<SlurmNode>> nodes;
-  if (commands.nodes_are_fragmented) {
-    ASSIGN_OR_RETURN(nodes, ListNodesByScontrol(commands));
-  }
-  if (!nodes) {
+  const bool by_sinfo = !commands.prefers_scontrol;
+  std::vector<SlurmNode> nodes;
+  const auto any_is_dynamic = [&] { return std::ranges::any_of(nodes, &SlurmNode::dynamic); };
+  if (by_sinfo) {
     ASSIGN_OR_RETURN(nodes, ListNodesBySinfo(commands));
   }
-  commands.nodes_are_fragmented = IsFragmented(*nodes);
-  return *std::move(nodes);
+  if (!by_sinfo || any_is_dynamic()) {
+    ASSIGN_OR_RETURN(nodes, ListNodesByScontrol(commands));
+  }
+  commands.prefers_scontrol = any_is_dynamic() || IsFragmented(nodes);
+  return nodes;
+}
+
+absl::StatusOr<std::vector<std::string>> ListNodesWithFeature(
+    const Commands& commands, const std::set<std::string>& features) {
+  return ListNodeNames(commands, Table({"NodeList", "Features"}), [&](const Table::Row& row) {
+    const std::vector<std::string> own = absl::StrSplit(row[1], ',');
+    return std::ranges::any_of(own, [&](const auto& one) { return features.contains(one); });
+  });
 }
 
 const SlurmNode* FindNode(const std::vector<SlurmNode>& nodes, const std::string& name) {

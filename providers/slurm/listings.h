@@ -3,7 +3,7 @@
 #pragma once
 
 #include <map>
-#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,10 +16,15 @@ namespace mgmt::slurm {
 absl::StatusOr<std::vector<SlurmNode>> ListNodes(const Commands& commands);
 
 // The two ways to the same listing. sinfo is the faster until neighbours differ in their states:
-// its time grows with the number of nodes times the number of such changes. scontrol prints text
-// unquoted, so its listing is unset whenever a text could have passed for a field or a node.
+// its time grows with the number of nodes times the number of such changes. It also lacks the
+// fields of dynamic nodes. scontrol prints text unquoted, so sinfo is asked about each node for
+// which a text could have passed for a field or a line; such a node has no `slurmd_started_at`.
 absl::StatusOr<std::vector<SlurmNode>> ListNodesBySinfo(const Commands& commands);
-absl::StatusOr<std::optional<std::vector<SlurmNode>>> ListNodesByScontrol(const Commands& commands);
+absl::StatusOr<std::vector<SlurmNode>> ListNodesByScontrol(const Commands& commands);
+
+// The nodes that have one of these features, sorted.
+absl::StatusOr<std::vector<std::string>> ListNodesWithFeature(
+    const Commands& commands, const std::set<std::string>& features);
 
 // Null when `nodes`, a result of ListNodes, lacks it.
 const SlurmNode* FindNode(const std::vector<SlurmNode>& nodes, const std::string& name);

@@ -39,6 +39,14 @@ bool MarkedByOthers(const SlurmNode& node) {
          node.reason != "ResumeTimeout reached" && node.reason != "Not responding";
 }
 
+// An administrator's text, which must not read back as ours, as Slurm's or as none.
+std::string HoldReason(absl::string_view text) {
+  const SlurmNode held{.drain = true, .reason = OneLine(text, kMaxTextBytes)};
+  if (held.reason.empty()) return "held by an administrator";
+  const bool is_clear = MarkedByOthers(held) && held.reason != "none" && held.reason != "(null)";
+  return is_clear ? held.reason : "held: " + held.reason;
+}
+
 bool NeedsChange(Action action, const SlurmNode& node, const std::string& reason) {
   const bool down = node.base == SlurmNode::Base::kDown;
   const bool off = node.power == Power::kPoweringDown ||
@@ -68,14 +76,41 @@ bool NeedsChange(Action action, const SlurmNode& node, const std::string& reason
       return !off && !(node.drain && node.power_down_requested);
     case Action::kPowerUp:
       return off;
+    case Action::kRemove:
+      return true;
+    case Action::kHold:
+      return !node.drain || node.reason != reason;
+    case Action::kResume:
+      return node.drain || down;
   }
   return false;
 }
 
+absl::Status CheckAction(Action action, const SlurmNode& node) {
+  const bool powers = action == Action::kAbandon || action == Action::kLose ||
+                      action == Action::kRetire || action == Action::kPowerUp;
+  if (powers && node.dynamic) {
+    return absl::InvalidArgumentError(node.name + " is a dynamic node, which is always powered");
+  }
+  if (action == Action::kRemove && !node.dynamic) {
+    return absl::InvalidArgumentError(node.name + " is in slurm.conf, so it cannot be deleted");
+  }
+  if ((action == Action::kPowerUp || action == Action::kResume) &&
+      node.power == Power::kPoweringDown) {
+    return absl::UnavailableError(node.name + " is still powering down");
+  }
+  if (action == Action::kHold && node.allocated() && node.power != Power::kUp) {
+    return absl::UnavailableError(node.name + " is starting for a job, which a drain would end");
+  }
+  return absl::OkStatus();
+}
+
 // Another's reason stays. State=DOWN is refused without one, so there it is given again.
 std::string ReasonFor(Action action, const SlurmNode& node, const std::string& ours) {
-  if (!MarkedByOthers(node)) return ours;
-  return action == Action::kAbandon || action == Action::kLose ? node.reason : "";
+  if (action == Action::kHold || !MarkedByOthers(node)) return ours;
+  const bool sets_down =
+      action == Action::kAbandon || action == Action::kLose || action == Action::kRemove;
+  return sets_down ? node.reason : "";
 }
 
 // The arguments of each `scontrol update` that the action takes. An empty reason keeps the node's.
@@ -85,11 +120,15 @@ std::vector<std::vector<std::string>> Steps(Action action, size_t nodes,
   const std::string why = absl::StrCat("Reason=\"", reason, "\"");
   switch (action) {
     case Action::kFence:
+    case Action::kHold:
       return {{"State=DRAIN", why}};
     case Action::kUnfence:
       return {{"State=UNDRAIN"}};
     case Action::kRelease:
+    case Action::kResume:
       return {{"State=RESUME"}};
+    case Action::kRemove:
+      return {{"State=DOWN", why}};
     case Action::kAbandon:
     case Action::kLose:
       // The address goes first, for all nodes: the first DOWN makes slurmctld call the whole job.
@@ -132,6 +171,11 @@ absl::Status RunSteps(const Commands& commands, Action action,
                            Steps(action, chunk.size(), reason)[step]));
     }
   }
+  if (action != Action::kRemove || !status.ok()) return status;
+  for (const std::vector<std::string>& chunk : chunks) {
+    status.Update(
+        commands.Run({.argv = {"scontrol", "delete", "NodeName=" + FoldHostlist(chunk)}}).status());
+  }
   return status;
 }
 
@@ -164,7 +208,9 @@ absl::Status UpdateEachJob(const Commands& commands, const std::map<std::string,
 absl::StatusOr<std::map<std::string, absl::Status>> ChangeNodes(const Commands& commands,
                                                                 const UpdateNodes& update) {
   const std::string reason =
-      OurText(OneLine(update.reason).empty() ? "no reason given" : update.reason);
+      update.action == Action::kHold
+          ? HoldReason(update.reason)
+          : OurText(OneLine(update.reason).empty() ? "no reason given" : update.reason);
   std::map<std::string, absl::Status> errors;
   std::set<std::string> open(update.nodes.begin(), update.nodes.end());
   // scontrol does not say which node it refused, and may stop halfway. So a failure is followed by
@@ -176,13 +222,15 @@ absl::StatusOr<std::map<std::string, absl::Status>> ChangeNodes(const Commands& 
     for (const std::string& name : std::exchange(open, {})) {
       const SlurmNode* node = FindNode(nodes, name);
       if (node == nullptr) {
+        if (update.action == Action::kRemove) continue;
         errors[name] = absl::NotFoundError("Slurm has no node " + OneLine(name, 100));
       } else if (!NeedsChange(update.action, *node, reason)) {
         continue;
-      } else if (update.action == Action::kPowerUp && node->power == Power::kPoweringDown) {
-        errors[name] = absl::UnavailableError(name + " is still powering down");
+      } else if (const absl::Status allowed = CheckAction(update.action, *node); !allowed.ok()) {
+        errors[name] = allowed;
       } else if (round == 2) {
-        errors[name] = Annotate(failure, name);
+        const bool is_kept = update.action == Action::kRemove && node->reserved;
+        errors[name] = Annotate(failure, is_kept ? name + " is in a reservation" : name);
       } else {
         by_reason[ReasonFor(update.action, *node, reason)].push_back(name);
       }

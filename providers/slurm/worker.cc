@@ -23,6 +23,7 @@ bool MayOvertake(const Effect& effect, const std::set<std::string>& passed_nodes
   const auto* update = std::get_if<UpdateNodes>(&effect);
   return update != nullptr && update->action != UpdateNodes::Action::kAbandon &&
          update->action != UpdateNodes::Action::kLose &&
+         update->action != UpdateNodes::Action::kRemove &&
          std::none_of(update->nodes.begin(), update->nodes.end(),
                       [&](const std::string& node) { return passed_nodes.contains(node); });
 }

@@ -32,4 +32,11 @@ inline SlurmModel CloudModel(int count) {
                           .on_demand = {CpuRange("n", count)}}}};
 }
 
+// The same, and the nodeset "fixed" in that queue.
+inline SlurmModel MixedModel(int count) {
+  SlurmModel model = CloudModel(count);
+  model.partitions[0].permanent_types = {"fixed"};
+  return model;
+}
+
 }  // namespace mgmt::slurm

@@ -12,6 +12,7 @@
 #include <random>
 
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "base/digest.h"
 #include "base/files.h"
 #include "base/process.h"
@@ -28,6 +29,7 @@ constexpr int kPortsPerCluster = 64;
 constexpr char kBaseConf[] = R"(ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
 SlurmctldPort=$CONTROLLER
+SlurmdPort=$DYNAMIC
 SlurmUser=$USER
 SlurmdUser=$USER
 AuthInfo=socket=$DIR/munge.sock
@@ -45,7 +47,7 @@ SelectType=select/cons_tres
 
 // Stands in for the client: the prolog waits as the real one does, and other hooks leave a trace.
 constexpr char kHookScript[] = R"sh(#!/bin/sh
-export PATH=/usr/bin:/bin SLURM_CONF=$DIR/slurm.conf RES_OPTIONS=attempts:0
+export PATH="$PATH" SLURM_CONF=$DIR/slurm.conf RES_OPTIONS=attempts:0
 exec </dev/null >>$DIR/hooks.log 2>&1
 case $0 in
   *prolog)
@@ -105,12 +107,16 @@ PrivateSlurm::Sweeper::~Sweeper() {
 PrivateSlurm::PrivateSlurm(const std::string& site_lines) : first_port_(FreePorts()) {
   // Slurm looks up the names of nodes that have no address. This keeps that off the network.
   setenv("RES_OPTIONS", "attempts:0", 1);
-  const std::string hook = absl::StrReplaceAll(kHookScript, {{"$DIR", dir.path().string()}});
+  if (const std::string path = getenv("PATH"); !absl::StrContains(path, "/usr/sbin")) {
+    setenv("PATH", (path + ":/usr/sbin").c_str(), 1);
+  }
+  const std::string hook =
+      absl::StrReplaceAll(kHookScript, {{"$DIR", dir.path().string()}, {"$PATH", getenv("PATH")}});
   Must(WriteFile(dir / "client", hook, 0755));
   Must(WriteFile(dir / "munge.key", RandomHex(32), 0600));
-  Must(Spawn({.argv = {"/usr/sbin/munged", "--foreground", "--force",
-                       "--socket=" + dir / "munge.sock", "--key-file=" + dir / "munge.key",
-                       "--pid-file=" + dir / "munge.pid", "--seed-file=" + dir / "munge.seed"}},
+  Must(Spawn({.argv = {"munged", "--foreground", "--force", "--socket=" + dir / "munge.sock",
+                       "--key-file=" + dir / "munge.key", "--pid-file=" + dir / "munge.pid",
+                       "--seed-file=" + dir / "munge.seed"}},
              dir / "munge.log"));
   REQUIRE(Eventually([&] { return std::filesystem::exists(dir / "munge.sock"); }));
   WriteSiteConf(site_lines);
@@ -121,12 +127,14 @@ PrivateSlurm::~PrivateSlurm() = default;
 
 void PrivateSlurm::WriteSiteConf(const std::string& site_lines) {
   Must(WriteFile(dir / "gres.conf", "Include " + dir / "mgmt/gres.conf\n"));
-  Must(WriteFile(dir / "slurm.conf",
-                 absl::StrReplaceAll(kBaseConf + site_lines + "\nInclude $DIR/mgmt/mgmt.conf\n",
-                                     {{"$DIR", dir.path().string()},
-                                      {"$USER", getpwuid(geteuid())->pw_name},
-                                      {"$CONTROLLER", absl::StrCat(first_port_)},
-                                      {"$PORT", absl::StrCat(first_port_ + 1)}})));
+  Must(
+      WriteFile(dir / "slurm.conf",
+                absl::StrReplaceAll(kBaseConf + site_lines + "\nInclude $DIR/mgmt/mgmt.conf\n",
+                                    {{"$DIR", dir.path().string()},
+                                     {"$USER", getpwuid(geteuid())->pw_name},
+                                     {"$CONTROLLER", absl::StrCat(first_port_)},
+                                     {"$DYNAMIC", absl::StrCat(first_port_ + kPortsPerCluster - 1)},
+                                     {"$PORT", absl::StrCat(first_port_ + 1)}})));
 }
 
 void PrivateSlurm::ReplaceProvider() {
@@ -151,9 +159,9 @@ absl::Status PrivateSlurm::RestartSlurmctld() {
     Reap(std::exchange(slurmctld_, 0));
   }
   const size_t old_log = Log().size();
-  ASSIGN_OR_RETURN(slurmctld_, Spawn({.argv = {"/usr/sbin/slurmctld", "-D"},
-                                      .env = {{"SLURM_CONF", dir / "slurm.conf"}}},
-                                     dir / "slurmctld.log"));
+  ASSIGN_OR_RETURN(slurmctld_,
+                   Spawn({.argv = {"slurmctld", "-D"}, .env = {{"SLURM_CONF", dir / "slurm.conf"}}},
+                         dir / "slurmctld.log"));
   const bool runs = Eventually([&] {
     if (waitpid(slurmctld_, nullptr, WNOHANG) != 0) slurmctld_ = 0;
     return slurmctld_ == 0 || absl::StrContains(Log().substr(old_log), "Running as primary");
@@ -169,8 +177,37 @@ void PrivateSlurm::SignalSlurmctld(int signal) const {
 void PrivateSlurm::Boot(const std::string& node, const std::vector<std::string>& wrapper) {
   Must(MakeDirectories(dir / ("spool/" + node)));
   Command slurmd{.argv = wrapper, .env = {{"SLURM_CONF", dir / "node/slurm.conf"}}};
-  slurmd.argv.insert(slurmd.argv.end(), {"/usr/sbin/slurmd", "-D", "-b", "-N", node});
+  slurmd.argv.insert(slurmd.argv.end(), {"slurmd", "-D", "-b", "-N", node});
   slurmds_[node] = Must(Spawn(slurmd, dir / (node + ".log")));
+}
+
+void PrivateSlurm::Join(const std::string& node, const std::string& conf) {
+  const int shared_port = first_port_ + kPortsPerCluster - 1;
+  const int port =
+      dynamic_ports_.try_emplace(node, shared_port - std::ssize(dynamic_ports_)).first->second;
+  const std::string line =
+      "CPUs=2 Boards=1 SocketsPerBoard=1 CoresPerSocket=1 ThreadsPerCore=2 RealMemory=1000 " + conf;
+  if (port != shared_port) {
+    std::vector<std::string> argv =
+        absl::StrSplit(absl::StrCat("scontrol create NodeName=", node,
+                                    " State=FUTURE NodeAddr=127.0.0.1 Port=", port, " ", line),
+                       ' ');
+    Client(std::move(argv));
+  }
+  const std::string own_conf = dir / ("node/" + node + ".conf");
+  Must(WriteFile(own_conf, absl::StrCat(Read("node/slurm.conf"), "\nSlurmdPort=", port, "\n")));
+  Must(MakeDirectories(dir / ("spool/" + node)));
+  slurmds_[node] = Must(Spawn({.argv = {"slurmd", "-D", "-N", node, "-Z", "--conf",
+                                        line + " State=DRAIN Reason=\"mgmt: joining\""},
+                               .env = {{"SLURM_CONF", own_conf}}},
+                              dir / (node + ".log")));
+  const bool joined = Eventually([&] {
+    return std::ranges::any_of(Do(ReadNodes{}), [&](const SlurmNode& listed) {
+      return listed.name == node && listed.slurmd_started_at > 0;
+    });
+  });
+  INFO(Log() << Read(node + ".log"));
+  REQUIRE(joined);
 }
 
 void PrivateSlurm::KillSlurmd(const std::string& node) {

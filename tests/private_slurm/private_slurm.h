@@ -29,6 +29,10 @@ class PrivateSlurm {
   void SignalSlurmctld(int signal) const;
   // Starts the node's slurmd, on the files that the provider last gave for nodes.
   void Boot(const std::string& node, const std::vector<std::string>& wrapper = {});
+  // Starts a slurmd that registers itself, drained, with `conf` added to its hardware. Slurm calls
+  // all such nodes on one port, so only the first may be new to it: the others are announced with a
+  // port of their own, as FUTURE nodes.
+  void Join(const std::string& node, const std::string& conf);
   void KillSlurmd(const std::string& node);
 
   std::future<Outcome> Start(const Effect& effect);
@@ -75,6 +79,7 @@ class PrivateSlurm {
   int first_port_;
   pid_t slurmctld_ = 0;
   std::map<std::string, pid_t> slurmds_;
+  std::map<std::string, int> dynamic_ports_;
   std::unique_ptr<Provider> provider_;
 };
 

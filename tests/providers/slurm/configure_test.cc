@@ -87,7 +87,7 @@ TEST_CASE("Only on-demand nodes power down, whatever partitions they share") {
   CHECK_CONTAINS(slurm.Client({"scontrol", "show", "node", "n-1"}), "Gres=(null)");
   // Slurm reads the timers only when it loads its files, so the node joins the queue there.
   std::string include = slurm.Read("mgmt/mgmt.conf");
-  include.insert(include.find("n-[1-3] Default=YES"), "own,");
+  include.insert(include.find("fixed,n-[1-3] Default=YES"), "own,");
   testing::Must(WriteFile(slurm.dir / "mgmt/mgmt.conf", include));
   slurm.Client({"scontrol", "reconfigure"});
 
@@ -199,7 +199,7 @@ TEST_CASE("A change is checked first, and finished after a crash") {
   slurm.WriteSiteConf("NoSuchKey=1\n" + site);
   const Failure failure = slurm.Refused(ConfigureSlurm{CloudModel(2)});
   CHECK(failure.kind == Failure::Kind::kInvalid);
-  CHECK_CONTAINS(failure.message, "slurm.conf:17: Slurm refuses");
+  CHECK_CONTAINS(failure.message, "slurm.conf:18: Slurm refuses");
   CHECK(slurm.Read("mgmt/mgmt.conf") == include);
   CHECK(slurm.restarts == 1);
 

@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_join.h"
 #include "providers/slurm/conflicts.h"
+#include "providers/slurm/dynamic_nodes.h"
 #include "providers/slurm/include_file.h"
 #include "providers/slurm/node_files.h"
 #include "tests/private_slurm/models.h"
@@ -73,6 +74,8 @@ TEST_CASE("A site's conflicts are refused with their file and line") {
       {"\nwords alone", "slurm.conf:2: expected Key=value"},
       {"NodeName=n-[2-9]", "slurm.conf:1: n-2 is also a node"},
       {"NodeSet=n-1 Feature=x", "slurm.conf:1: n-1 is also a node"},
+      {"NodeSet=fixed Feature=x", "slurm.conf:1: fixed is also the nodeset"},
+      {"NodeName=fixed", "slurm.conf:1: fixed is also the nodeset"},
       {"\npartitionname=cloud", "slurm.conf:2: partition cloud is also a queue"},
       {"PartitionName=p Nodes=n-[1-4]", "slurm.conf:1: partition p names n-4"},
       {"ResumeProgram=/x", "slurm.conf:1: ResumeProgram=/x manages power"},
@@ -106,7 +109,8 @@ TEST_CASE("The Include line must be there, after every key that we set") {
 
 TEST_CASE("A model's text cannot become a line of Slurm's file") {
   const std::string name = GENERATE("a\nProlog=/x", "a b", "a#", "n[1-2]", "", "default");
-  std::vector<SlurmModel> models(3, CloudModel(1));
+  std::vector<SlurmModel> models(4, CloudModel(1));
+  models[3].partitions[0].permanent_types = {name};
   models[0].partitions[0].name = name;
   models[1].partitions[0].on_demand[0].prefix = name;
   models[2].partitions[0].on_demand[0].instance_type = name;
@@ -133,6 +137,34 @@ TEST_CASE("Lists are the union with the site's, whose values win") {
         "cloud Nodes=n-[1-5],g-[1-2] Default=NO SuspendTime=300 ResumeTimeout=1200"}) {
     CHECK_CONTAINS(text, line);
   }
+}
+
+TEST_CASE("MaxNodeCount leaves room for permanent nodes, and never shrinks") {
+  const SiteFolder folder("");
+  CHECK(!absl::StrContains(folder.Render(CloudModel(1)), "MaxNodeCount"));
+  for (const int count : {1, 6384}) {
+    CHECK_CONTAINS(folder.Render(MixedModel(count)), "MaxNodeCount=16384\n");
+  }
+  const SiteConf earlier{.statements = folder.Ours(MixedModel(6385))};
+  for (const SlurmModel& model : {MixedModel(1), CloudModel(1)}) {
+    CHECK(absl::StartsWith(DynamicNodeLines(model, {}, earlier), "MaxNodeCount=32768\n"));
+  }
+  CHECK(!absl::StrContains(SiteFolder("MaxNodeCount=10001").Render(MixedModel(1)), "MaxNodeCount"));
+}
+
+TEST_CASE("A site's own nodeset for a permanent type is used, and its own nodes stay out") {
+  const SiteFolder stack("Nodeset=fixed Feature=fixed\nPartitionName=checks Nodes=fixed");
+  CHECK(stack.Problem(MixedModel(1)).empty());
+  CHECK(!absl::StrContains(stack.Render(MixedModel(1)), "NodeSet="));
+  CHECK(SiteFolder("PartitionName=checks Nodes=fixed").Problem(MixedModel(1)).empty());
+  const auto problem = [](const std::string& lines, Version version) {
+    const SiteConf site = testing::Must(SiteFolder(lines).Read());
+    return std::string(CheckDynamicNodes(MixedModel(1), site, version).message());
+  };
+  CHECK(problem("", kNewSlurm).empty());
+  CHECK_CONTAINS(problem("", kOldSlurm), "set SelectType=select/cons_tres");
+  CHECK_CONTAINS(problem("SelectType=select/linear", kNewSlurm), "slurm.conf:1: set SelectType");
+  CHECK_CONTAINS(problem("NodeName=a Features=x,fixed", kNewSlurm), ":1: the feature fixed");
 }
 
 TEST_CASE("Newer Slurm gets none of the settings that it has dropped") {

@@ -29,19 +29,19 @@ TEST_CASE("scontrol and sinfo give the same nodes, and scontrol serves only frag
                 "Extra=c [d@e]"});
   const Commands commands(SettingsOf(slurm));
   Must(ListNodes(commands));
-  CHECK(!commands.nodes_are_fragmented);
+  CHECK(!commands.prefers_scontrol);
 
   std::vector<std::string> odd;
   for (int i = 3; i < 2000; i += 2) odd.push_back(absl::StrCat("n-", i));
   slurm.Act(UpdateNodes::Action::kFence, odd);
   const std::vector<SlurmNode> nodes = Must(ListNodes(commands));
-  CHECK(commands.nodes_are_fragmented);
+  CHECK(commands.prefers_scontrol);
   REQUIRE(nodes.size() == 2000);
   CHECK(nodes[0].reason == "mgmt: old [a@b] Comment=c");
   CHECK((Must(ListNodesByScontrol(commands)) == nodes));
 }
 
-TEST_CASE("scontrol's listing is not used when a text could pass for a field or a node") {
+TEST_CASE("No text in scontrol's listing passes for a field or a node") {
   PrivateSlurm slurm;
   slurm.Configure(CloudModel(2));
   const Commands commands(SettingsOf(slurm));
@@ -57,12 +57,9 @@ TEST_CASE("scontrol's listing is not used when a text could pass for a field or 
                                    "a\nNodeName=evil State=DOWN", "a State=DOWN\nNodeName=evil"}) {
       CAPTURE(key, text);
       update(key, text);
-      CHECK(!Must(ListNodesByScontrol(commands)));
-      commands.nodes_are_fragmented = true;
-      CHECK((Must(ListNodes(commands)) == Must(ListNodesBySinfo(commands))));
+      CHECK((Must(ListNodesByScontrol(commands)) == Must(ListNodesBySinfo(commands))));
     }
     update(key, "plain");
-    CHECK(Must(ListNodesByScontrol(commands)));
   }
 }
 

@@ -18,9 +18,6 @@ struct Attachment {
   std::string subnet;
 };
 
-// An instance's id and its address.
-using Address = std::pair<std::string, std::string>;
-
 // The address of a VNIC or private IP, when it is marked as the primary one.
 std::optional<std::string> PrimaryAddress(const Json& object, const char* key) {
   const std::string address = TextOf(object, key);
@@ -65,7 +62,7 @@ Next FindPrimaryVnic(const std::string& region, std::vector<Attachment> candidat
                  [=](const HttpReply& reply) {
                    const auto address = PrimaryAddress(ParseJson(reply.body), "privateIp");
                    if (!address) return FindPrimaryVnic(region, candidates, then);
-                   return then({Address{asked.instance, *address}});
+                   return then({Address{asked.instance, *address, asked.subnet}});
                  },
              // A VNIC that is new, or has just gone, must not cost the others their addresses.
              .on_failure = [=](const Failure& failure, int status) -> Next {
@@ -86,11 +83,12 @@ Task<Address> BySubnet(const std::string& region, const std::vector<Attachment>&
                   .region = region,
                   .path = "/privateIps",
                   .query = {{"subnetId", attachments.front().subnet}}};
-  const auto pick = [instance_by_vnic](const Json& row) -> std::optional<Address> {
+  const auto pick = [instance_by_vnic, subnet = attachments.front().subnet](
+                        const Json& row) -> std::optional<Address> {
     const auto owner = instance_by_vnic->find(TextOf(row, "vnicId"));
     const auto address = PrimaryAddress(row, "ipAddress");
     if (owner == instance_by_vnic->end() || !address) return std::nullopt;
-    return Address{owner->second, *address};
+    return Address{owner->second, *address, subnet};
   };
   return [=](const Then<Address>& then) { return List<Address>({call, pick, then}); };
 }
@@ -121,12 +119,26 @@ std::vector<Task<Address>> PlanLookups(const ListAddresses& effect,
 
 }  // namespace
 
+Next LocateInstances(const Scope& scope, const std::vector<std::string>& ids, Then<Address> then) {
+  return ListAttachments({scope, {}, ids}, [scope, then = std::move(then)](
+                                               const std::vector<Attachment>& attachments) {
+    std::set<std::string> subnets;
+    for (const Attachment& each : attachments) subnets.insert(each.subnet);
+    subnets.erase("");
+    const ListAddresses everywhere{scope, {subnets.begin(), subnets.end()}};
+    return InTurn<Address>(PlanLookups(everywhere, attachments), then);
+  });
+}
+
 Next Begin(const ListAddresses& effect, Context&) {
   if (effect.instance_ids.empty()) return ListAddresses::Result();
   return ListAttachments(effect, [effect](const std::vector<Attachment>& attachments) {
     return InTurn<Address>(PlanLookups(effect, attachments),
                            [](const std::vector<Address>& found) -> Next {
-                             return ListAddresses::Result(found.begin(), found.end());
+                             ListAddresses::Result addresses;
+                             for (const Address& each : found)
+                               addresses.emplace(each.instance, each.address);
+                             return addresses;
                            });
   });
 }

@@ -6,6 +6,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "base/digest.h"
 
 namespace mgmt::oci {
 
@@ -17,6 +19,10 @@ std::string Call::Target() const {
     absl::StrAppend(&target, std::exchange(separator, "&"), name, "=", UrlEscape(value));
   }
   return target;
+}
+
+std::string DerivedToken(std::initializer_list<absl::string_view> parts) {
+  return Sha256Hex(absl::StrJoin(parts, "\n")).substr(0, 32);
 }
 
 std::string UrlEscape(absl::string_view text) {

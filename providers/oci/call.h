@@ -23,6 +23,10 @@ struct Call {
   std::string body;
   // Every POST needs one, because libcurl may send a request twice.
   std::string retry_token;
+  // An etag, or empty.
+  std::string if_match;
+  // Its compartmentId, in the body or else the query, is the tenancy of the credentials.
+  bool in_tenancy = false;
   // For logs.
   std::string node;
   std::string instance;
@@ -30,6 +34,9 @@ struct Call {
   // The whole path, with the query.
   std::string Target() const;
 };
+
+// A retry token that follows from these parts alone.
+std::string DerivedToken(std::initializer_list<absl::string_view> parts);
 
 // For one segment of a path, or one value of a query.
 std::string UrlEscape(absl::string_view text);

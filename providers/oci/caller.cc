@@ -12,18 +12,39 @@ namespace {
 
 constexpr size_t kMaxRetryTokenLength = 64;
 
-absl::StatusOr<HttpRequest> Prepare(const v1::OciSettings& settings, const Call& call,
+absl::Status NameTenancy(const std::string& tenancy, Call& call) {
+  if (tenancy.empty()) {
+    return absl::InvalidArgumentError(call.operation + " needs a tenancy in the OCI config file");
+  }
+  if (call.body.empty()) {
+    call.query["compartmentId"] = tenancy;
+  } else {
+    Json body = ParseJson(call.body);
+    body["compartmentId"] = tenancy;
+    call.body = DumpJson(body);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<HttpRequest> Prepare(const v1::OciSettings& settings, Call call,
                                     const Identity& identity) {
+  if (call.in_tenancy) RETURN_IF_ERROR(NameTenancy(identity.tenancy, call));
   HttpRequest request{.method = call.method, .target = call.Target(), .body = call.body};
   ASSIGN_OR_RETURN(
       request.origin,
       ServiceOrigin(settings, call.service, call.region.empty() ? identity.region : call.region));
-  if (request.has_body()) {
+  if (call.method == "POST" || !call.retry_token.empty()) {
     if (!IsHeaderWord(call.retry_token) || call.retry_token.size() > kMaxRetryTokenLength) {
       return absl::InvalidArgumentError(
           absl::StrCat("a retry token must be one word of up to ", kMaxRetryTokenLength, " bytes"));
     }
     request.headers.emplace_back("opc-retry-token", call.retry_token);
+  }
+  if (!call.if_match.empty()) {
+    if (OneLine(call.if_match) != call.if_match) {
+      return absl::InvalidArgumentError("an etag must be one line of printable text");
+    }
+    request.headers.emplace_back("if-match", call.if_match);
   }
   RETURN_IF_ERROR(SignRequest(identity.signer, absl::Now(), request));
   return request;

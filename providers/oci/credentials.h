@@ -18,6 +18,8 @@ struct Identity {
   Signer signer;
   // For calls that name no region.
   std::string region;
+  // Empty for a session token whose profile names none.
+  std::string tenancy;
 };
 
 class Credentials {

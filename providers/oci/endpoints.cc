@@ -115,12 +115,14 @@ absl::StatusOr<std::string> ServiceOrigin(const v1::OciSettings& settings, Servi
   }
   if (service == Service::kLimits)
     return absl::StrCat("https://limits.", found.name, ".oci.", domain);
+  if (service == Service::kDns) return absl::StrCat("https://dns.", found.name, ".oci.", domain);
   return absl::StrCat(service == Service::kCore ? "https://iaas." : "https://auth.", found.name,
                       ".", domain);
 }
 
 const char* BasePath(Service service) {
   if (service == Service::kLimits) return "/20190729";
+  if (service == Service::kDns) return "/20180115";
   return service == Service::kCore ? "/20160918" : "/v1";
 }
 

@@ -60,7 +60,8 @@ Kind KindOfReply(int status, const std::string& code, const std::string& message
   if (const std::optional<Kind> kind = KindByCause(code, message)) return *kind;
   if (status == 403 || status == 404) return Kind::kNotFound;
   const bool busy = absl::EndsWith(code, "IncorrectState") || code == "LockConflict" ||
-                    code == "NoEtagMatch" || Mentions(message, {"try again later"});
+                    code == "NoEtagMatch" || status == 412 ||
+                    Mentions(message, {"try again later"});
   return busy ? Kind::kUnavailable : Kind::kInvalid;
 }
 
@@ -112,6 +113,11 @@ Failure ClassifyLateError(const std::string& code, const std::string& message) {
     kind = Kind::kInvalid;
   }
   return {kind, "OCI accepted the launch, which then failed with " + Quote(code, message)};
+}
+
+Failure WithHint(Failure failure, absl::string_view hint) {
+  if (failure.kind == Kind::kNotFound) absl::StrAppend(&failure.message, "; ", OneLine(hint));
+  return failure;
 }
 
 Failure UnreadableReply(absl::string_view operation) {

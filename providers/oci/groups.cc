@@ -1,42 +1,31 @@
 // Placement groups are OCI's compute clusters.
-#include <algorithm>
-
 #include "providers/oci/errors.h"
 #include "providers/oci/operations.h"
 
 namespace mgmt::oci {
 namespace {
 
-struct Cluster {
-  std::string created;
-  std::string id;
-  auto operator<=>(const Cluster&) const = default;
-};
-
 Next FindClusters(const std::string& name, const v1::Offer& offer, const Context& context,
-                  Then<Cluster> then) {
-  return List<Cluster>({.call = {.operation = "ListComputeClusters",
-                                 .region = offer.region(),
-                                 .path = "/computeClusters",
-                                 .query = {{"compartmentId", offer.project()},
-                                           {"availabilityDomain", offer.zone()}}},
-                        .pick = [name, &context](const Json& row) -> std::optional<Cluster> {
-                          if (TagOf(row, kControllerTag) != context.options.controller_id ||
-                              TagOf(row, kGroupTag) != name || StateOf(row) == "DELETED" ||
-                              TextOf(row, "id").empty()) {
-                            return std::nullopt;
-                          }
-                          return Cluster{TextOf(row, "timeCreated"), TextOf(row, "id")};
-                        },
-                        .then = std::move(then)});
+                  Then<Json> then) {
+  return ListRows(
+      {.operation = "ListComputeClusters",
+       .region = offer.region(),
+       .path = "/computeClusters",
+       .query = {{"compartmentId", offer.project()}, {"availabilityDomain", offer.zone()}}},
+      [name, &context](const Json& row) {
+        return TagOf(row, kControllerTag) == context.options.controller_id &&
+               TagOf(row, kGroupTag) == name && StateOf(row) != "DELETED";
+      },
+      std::move(then));
 }
 
 Next CreateCluster(const EnsureGroup& effect, const std::string& controller_id) {
-  const Json details = {
-      {"availabilityDomain", effect.offer.zone()},
-      {"compartmentId", effect.offer.project()},
-      {"displayName", effect.name},
-      {"freeformTags", {{kControllerTag, controller_id}, {kGroupTag, effect.name}}}};
+  const std::string& permanent = effect.offer.cluster();
+  Json details = {{"availabilityDomain", effect.offer.zone()},
+                  {"compartmentId", effect.offer.project()},
+                  {"displayName", permanent.empty() ? effect.name : permanent},
+                  {"freeformTags", {{kControllerTag, controller_id}, {kGroupTag, effect.name}}}};
+  SetIfGiven(details["freeformTags"], kClusterTag, permanent);
   return Do({.call = {.operation = "CreateComputeCluster",
                       .region = effect.offer.region(),
                       .method = "POST",
@@ -68,20 +57,20 @@ Task<Succeeded> DeleteCluster(const std::string& region, const std::string& id) 
 
 Next Begin(const EnsureGroup& effect, Context& context) {
   return FindClusters(effect.name, effect.offer, context,
-                      [effect, &context](const std::vector<Cluster>& clusters) -> Next {
+                      [effect, &context](const std::vector<Json>& clusters) -> Next {
                         if (clusters.empty())
                           return CreateCluster(effect, context.options.controller_id);
                         // The oldest, so that every caller gets the same one.
-                        return std::min_element(clusters.begin(), clusters.end())->id;
+                        return TextOf(clusters.front(), "id");
                       });
 }
 
 Next Begin(const DeleteGroup& effect, Context& context) {
   return FindClusters(effect.name, effect.offer, context,
-                      [region = effect.offer.region()](const std::vector<Cluster>& clusters) {
+                      [region = effect.offer.region()](const std::vector<Json>& clusters) {
                         std::vector<Task<Succeeded>> deletions;
-                        for (const Cluster& cluster : clusters) {
-                          deletions.push_back(DeleteCluster(region, cluster.id));
+                        for (const Json& cluster : clusters) {
+                          deletions.push_back(DeleteCluster(region, TextOf(cluster, "id")));
                         }
                         return InTurn<Succeeded>(deletions,
                                                  [](const auto&) -> Next { return Succeeded{}; });

@@ -25,7 +25,7 @@ struct HttpRequest {
 
   // The value of the Host header.
   std::string host() const;
-  bool has_body() const { return method == "POST"; }
+  bool has_body() const { return method == "POST" || method == "PUT" || method == "PATCH"; }
 };
 
 struct HttpReply {

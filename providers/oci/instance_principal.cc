@@ -39,9 +39,14 @@ absl::StatusOr<std::string> TenancyOf(const Certificate& leaf) {
   return absl::InvalidArgumentError("the instance's certificate names no tenancy");
 }
 
-absl::StatusOr<HttpRequest> TokenRequest(const v1::OciSettings& settings,
-                                         const Documents& documents,
-                                         const PrivateKey& session_key) {
+struct TokenRequest {
+  HttpRequest http;
+  std::string tenancy;
+};
+
+absl::StatusOr<TokenRequest> MakeTokenRequest(const v1::OciSettings& settings,
+                                              const Documents& documents,
+                                              const PrivateKey& session_key) {
   const std::vector<Certificate> leaves = ParseCertificates(documents.at(kLeafPath));
   if (leaves.empty()) return absl::InvalidArgumentError("the metadata service gave no certificate");
   const Certificate& leaf = leaves.front();
@@ -63,7 +68,7 @@ absl::StatusOr<HttpRequest> TokenRequest(const v1::OciSettings& settings,
   const Signer signer{absl::StrCat(tenancy, "/fed-x509-sha256/", leaf.fingerprint), *leaf_key,
                       /*signs_host=*/false};
   RETURN_IF_ERROR(SignRequest(signer, absl::Now(), request));
-  return request;
+  return TokenRequest{std::move(request), tenancy};
 }
 
 // A token that does not say when it ends is used until OCI refuses it.
@@ -140,15 +145,15 @@ class InstancePrincipal : public Credentials {
 
   void AskForToken(const Documents& documents, const absl::StatusOr<PrivateKey>& key) {
     if (!key.ok()) return Fail(key.status().message());
-    absl::StatusOr<HttpRequest> request = TokenRequest(settings_, documents, *key);
+    const absl::StatusOr<TokenRequest> request = MakeTokenRequest(settings_, documents, *key);
     if (!request.ok()) return Fail(request.status().message());
-    http_.Perform(*std::move(request),
-                  [this, key = *key, region = documents.at(kRegionPath)](const HttpReply& reply) {
-                    TakeToken(reply, key, region);
-                  });
+    const Identity identity{{"", *key}, documents.at(kRegionPath), request->tenancy};
+    http_.Perform(request->http,
+                  [this, identity](const HttpReply& reply) { TakeToken(reply, identity); });
   }
 
-  void TakeToken(const HttpReply& reply, const PrivateKey& key, const std::string& region) {
+  // The identity lacks only its key id.
+  void TakeToken(const HttpReply& reply, Identity identity) {
     const absl::Time now = absl::Now();
     if (!reply.ok()) {
       const bool refused = reply.status / 100 == 4 && reply.status != 429;
@@ -158,7 +163,8 @@ class InstancePrincipal : public Credentials {
     const std::string token = TextOf(ParseJson(reply.body), "token");
     if (!IsHeaderWord(token))
       return Fail("OCI's reply holds no token", Failure::Kind::kUnavailable);
-    identity_ = Identity{{"ST$" + token, key}, region};
+    identity.signer.key_id = "ST$" + token;
+    identity_ = std::move(identity);
     expires_ = ExpiryOf(token);
     renew_at_ = expires_ - std::min(kRenewalLead, (expires_ - now) / 2);
     log::Debug("renewed the instance principal's token",

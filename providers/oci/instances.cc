@@ -1,11 +1,10 @@
 // Launching, reading and ending instances.
 #include <map>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "base/text.h"
 #include "providers/oci/errors.h"
 #include "providers/oci/operations.h"
+#include "providers/oci/platform.h"
 
 namespace mgmt::oci {
 namespace {
@@ -18,10 +17,12 @@ Instance::State InstanceState(const std::string& name) {
   return Instance::State::kRunning;
 }
 
-// The id is empty when the object is not a whole instance.
+}  // namespace
+
 Instance ToInstance(const Json& object) {
   const std::string state = StateOf(object);
   if (state.empty()) return {};
+  const std::string image = TextOf(Member(object, "sourceDetails"), "imageId");
   return {.id = TextOf(object, "id"),
           .state = InstanceState(state),
           .controller_id = TagOf(object, kControllerTag),
@@ -31,7 +32,12 @@ Instance ToInstance(const Json& object) {
           .on_demand = TagOf(object, kLifetimeTag) == kOnDemandLifetime,
           .shape = TextOf(object, "shape"),
           .zone = TextOf(object, "availabilityDomain"),
-          .preemptible = Member(object, "preemptibleInstanceConfig").is_object()};
+          .preemptible = Member(object, "preemptibleInstanceConfig").is_object(),
+          .cluster = TagOf(object, kClusterTag),
+          .scale_set = TagOf(object, kSetTag),
+          .adopted = TagOf(object, kLifetimeTag) == kAdoptedLifetime,
+          .display_name = TextOf(object, "displayName"),
+          .image = image.empty() ? TextOf(object, "imageId") : image};
 }
 
 Call InstanceCall(const char* operation, const Scope& scope, const std::string& id) {
@@ -41,52 +47,19 @@ Call InstanceCall(const char* operation, const Scope& scope, const std::string& 
           .instance = id};
 }
 
-// OCI does not say which of a launch's OCIDs it could not use.
-std::string WhatToCheck(const LaunchInstance& launch) {
-  const v1::Offer& offer = launch.offer;
+std::string WhatToCheck(const v1::Offer& offer, const std::string& group) {
   std::string ocids = absl::StrCat("compartment ", offer.project(), ", subnet ", offer.subnet(),
                                    ", image ", offer.image());
-  if (!launch.group.empty()) absl::StrAppend(&ocids, ", compute cluster ", launch.group);
+  if (!group.empty()) absl::StrAppend(&ocids, ", compute cluster ", group);
+  if (!offer.fabric().empty()) absl::StrAppend(&ocids, ", fabric ", offer.fabric());
   if (!offer.capacity_reservation().empty()) {
     absl::StrAppend(&ocids, ", capacity reservation ", offer.capacity_reservation());
   }
-  return OneLine(
-      absl::StrCat("check the IAM policy, and that these OCIDs exist in the region: ", ocids));
+  return "check the IAM policy, and that these OCIDs exist in the region: " + ocids;
 }
-
-Next NoReason(absl::string_view why) {
-  return LaunchVerdict{{Failure::Kind::kUnknownOutcome,
-                        absl::StrCat("OCI gives no reason for the failed launch: ", why)}};
-}
-
-Next NoReasonIfHidden(const Failure& failure, int /*status*/) {
-  if (failure.kind != Failure::Kind::kNotFound) return failure;
-  return NoReason("its work request is gone, or the IAM policy hides it");
-}
-
-Next ReadLaunchErrors(const ExplainLaunch& effect, const std::string& work_request) {
-  return List<Failure>(
-      {.call = {.operation = "ListWorkRequestErrors",
-                .region = effect.scope.region,
-                .path = absl::StrCat("/workRequests/", UrlEscape(work_request), "/errors"),
-                .instance = effect.instance_id},
-       .pick =
-           [](const Json& error) {
-             return ClassifyLateError(TextOf(error, "code"), TextOf(error, "message"));
-           },
-       .then = [](const std::vector<Failure>& causes) -> Next {
-         if (causes.empty()) return NoReason("its work request has no errors");
-         for (const Failure& cause : causes) {
-           if (cause.kind != Failure::Kind::kUnavailable) return LaunchVerdict{cause};
-         }
-         return LaunchVerdict{causes.front()};
-       },
-       .on_failure = NoReasonIfHidden});
-}
-
-}  // namespace
 
 Next Begin(const LaunchInstance& effect, Context& context) {
+  if (const std::optional<Failure> fault = BiosFault(effect.offer)) return *fault;
   return Do({.call = {.operation = "LaunchInstance",
                       .region = effect.offer.region(),
                       .method = "POST",
@@ -100,9 +73,7 @@ Next Begin(const LaunchInstance& effect, Context& context) {
                return Launched{std::move(instance), reply.Header("opc-work-request-id")};
              },
              .on_failure = [effect](const Failure& failure, int) -> Next {
-               if (failure.kind != Failure::Kind::kNotFound) return failure;
-               return Failure{failure.kind,
-                              absl::StrCat(failure.message, "; ", WhatToCheck(effect))};
+               return WithHint(failure, WhatToCheck(effect.offer, effect.group));
              }});
 }
 
@@ -113,7 +84,7 @@ Next Begin(const TerminateInstance& effect, Context&) {
   end.method = "DELETE";
   end.query["preserveBootVolume"] = "false";
   return Do({.call = std::move(end),
-             .on_success = [](const HttpReply&) -> Next { return Succeeded{}; },
+             .on_success = Acknowledge,
              // A conflict may mean that the instance is busy, or that it is already ending.
              .on_failure = [look](const Failure& failure, int status) -> Next {
                if (status != 409) return failure;
@@ -159,29 +130,6 @@ Next Begin(const ListInstances& effect, Context& context) {
                            }
                            return instances;
                          }});
-}
-
-Next Begin(const ExplainLaunch& effect, Context&) {
-  if (!effect.operation_id.empty()) return ReadLaunchErrors(effect, effect.operation_id);
-  return List<std::string>(
-      {.call = {.operation = "ListWorkRequests",
-                .region = effect.scope.region,
-                .path = "/workRequests",
-                .query = {{"compartmentId", effect.scope.project},
-                          {"resourceId", effect.instance_id}},
-                .instance = effect.instance_id},
-       .pick = [](const Json& request) -> std::optional<std::string> {
-         if (!absl::EqualsIgnoreCase(TextOf(request, "operationType"), "LaunchInstance")) {
-           return std::nullopt;
-         }
-         return TextOf(request, "id");
-       },
-       .then =
-           [effect](const std::vector<std::string>& requests) {
-             if (requests.empty()) return NoReason("it has no work request");
-             return ReadLaunchErrors(effect, requests.front());
-           },
-       .on_failure = NoReasonIfHidden});
 }
 
 }  // namespace mgmt::oci

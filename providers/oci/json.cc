@@ -1,5 +1,7 @@
 #include "providers/oci/json.h"
 
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
 
 namespace mgmt::oci {
@@ -10,6 +12,10 @@ Json ParseJson(const std::string& text) {
 
 std::string DumpJson(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+void SetIfGiven(Json& object, const char* key, const std::string& value) {
+  if (!value.empty()) object[key] = value;
 }
 
 const Json& Member(const Json& object, const char* key) {
@@ -27,6 +33,10 @@ std::optional<double> NumberOf(const Json& object, const char* key) {
   const Json& value = Member(object, key);
   if (!value.is_number()) return std::nullopt;
   return value.get<double>();
+}
+
+int CountOf(const Json& object, const char* key) {
+  return static_cast<int>(std::clamp(NumberOf(object, key).value_or(0), 0.0, 1e6));
 }
 
 std::string StateOf(const Json& resource) {

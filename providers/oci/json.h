@@ -15,10 +15,15 @@ Json ParseJson(const std::string& text);
 // Keys are sorted, so equal values give equal bytes.
 std::string DumpJson(const Json& value);
 
+// OCI validates an empty string as a value, so what is unset is left out.
+void SetIfGiven(Json& object, const char* key, const std::string& value);
+
 // Null, empty or nothing when `object` has no such member of that type.
 const Json& Member(const Json& object, const char* key);
 std::string TextOf(const Json& object, const char* key);
 std::optional<double> NumberOf(const Json& object, const char* key);
+// Zero too for a number that is negative. Never more than a million.
+int CountOf(const Json& object, const char* key);
 
 // The lifecycleState in upper case, because services differ in how they spell it.
 std::string StateOf(const Json& resource);

@@ -1,18 +1,15 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "providers/oci/operations.h"
+#include "providers/oci/platform.h"
 #include "providers/oci/shapes.h"
 
 namespace mgmt::oci {
 namespace {
 
 constexpr int kDefaultBootVolumeVpus = 30;
-
-// OCI validates an empty string as a value, so what is unset is left out.
-void SetIfGiven(Json& object, const char* key, const std::string& value) {
-  if (!value.empty()) object[key] = value;
-}
 
 Json Plugin(const char* name, bool enabled) {
   return {{"name", name}, {"desiredState", enabled ? "ENABLED" : "DISABLED"}};
@@ -46,6 +43,29 @@ Json Metadata(const std::string& machine, const Options& options) {
   return metadata;
 }
 
+// An instance may have ten, and OCI adds up to three to a member of a set.
+Json LaunchTags(const LaunchInstance& launch, const Options& options) {
+  Json tags = {{kControllerTag, options.controller_id}, {kTypeTag, launch.instance_type}};
+  SetIfGiven(tags, kMachineTag, launch.machine);
+  SetIfGiven(tags, kNodeTag, launch.node);
+  if (const std::string& cluster = launch.offer.cluster(); cluster.empty()) {
+    tags[kLifetimeTag] = kOnDemandLifetime;
+    tags["cluster_name"] = launch.queue;
+    tags["parent_cluster"] = launch.queue;
+  } else {
+    tags[kLifetimeTag] = kPermanentLifetime;
+    tags[kClusterTag] = cluster;
+    tags["cluster_name"] = cluster;
+  }
+  if (launch.login) tags["login"] = "true";
+  return tags;
+}
+
+std::string LaunchName(const LaunchInstance& launch) {
+  if (!launch.node.empty()) return launch.node;
+  return absl::StrCat("inst-", launch.machine.substr(0, 8), "-", launch.offer.cluster());
+}
+
 }  // namespace
 
 Json LaunchDetails(const LaunchInstance& launch, const Options& options) {
@@ -54,35 +74,33 @@ Json LaunchDetails(const LaunchInstance& launch, const Options& options) {
       {"availabilityDomain", offer.zone()},
       {"compartmentId", offer.project()},
       {"shape", offer.shape()},
-      {"displayName", launch.node},
+      {"displayName", LaunchName(launch)},
       {"agentConfig", AgentConfig(offer)},
       {"sourceDetails", SourceDetails(offer)},
       {"metadata", Metadata(launch.machine, options)},
       // No hostnameLabel: an instance that is still ending would keep the next one from taking it.
-      {"createVnicDetails", {{"subnetId", offer.subnet()}, {"assignPublicIp", false}}},
+      {"createVnicDetails",
+       {{"subnetId", offer.subnet()}, {"assignPublicIp", offer.public_address()}}},
       {"instanceOptions", {{"areLegacyImdsEndpointsDisabled", true}}},
-      {"freeformTags",
-       {{kControllerTag, options.controller_id},
-        {kMachineTag, launch.machine},
-        {kNodeTag, launch.node},
-        {kTypeTag, launch.instance_type},
-        {kLifetimeTag, kOnDemandLifetime},
-        {"cluster_name", launch.queue},
-        {"parent_cluster", launch.queue}}}};
+      {"freeformTags", LaunchTags(launch, options)}};
   SetIfGiven(details, "computeClusterId", launch.group);
   SetIfGiven(details, "faultDomain", offer.fault_domain());
   SetIfGiven(details, "capacityReservationId", offer.capacity_reservation());
-  if (IsFlexible(offer.shape())) {
-    details["shapeConfig"]["ocpus"] = FlexibleOcpus(offer);
-    if (offer.memory_gb() > 0) details["shapeConfig"]["memoryInGBs"] = offer.memory_gb();
-  }
-  if (const std::string platform = SmtPlatform(offer.shape()); !offer.smt() && !platform.empty()) {
-    details["platformConfig"] = {{"type", platform}, {"isSymmetricMultiThreadingEnabled", false}};
-  }
+  if (IsFlexible(offer.shape())) details["shapeConfig"] = ShapeConfig(offer);
+  if (const Json platform = PlatformConfig(offer); !platform.is_null())
+    details["platformConfig"] = platform;
   if (offer.preemptible()) {
     details["preemptibleInstanceConfig"]["preemptionAction"] = {{"type", "TERMINATE"},
                                                                 {"preserveBootVolume", false}};
   }
+  return details;
+}
+
+Json MemberDetails(const ScaleSetRef& set, const Options& options) {
+  Json details = LaunchDetails({.instance_type = set.instance_type, .offer = set.offer}, options);
+  // The set gives each member a name of its own.
+  details.erase("displayName");
+  details["freeformTags"][kSetTag] = set.name;
   return details;
 }
 

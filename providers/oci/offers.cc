@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "providers/oci/operations.h"
+#include "providers/oci/platform.h"
 #include "providers/oci/shapes.h"
 
 namespace mgmt::oci {
@@ -53,7 +54,7 @@ Next DescribeListed(const v1::Offer& offer, const ListedShape& shape) {
   v1::Hardware hardware;
   // The list gives no count of sockets. Bare metal nearly always has two.
   hardware.set_sockets(absl::StartsWith(shape.name, "BM.") && cores % 2 == 0 ? 2 : 1);
-  hardware.set_cores_per_socket(cores / hardware.sockets());
+  hardware.set_cores_per_socket(EnabledCores(offer, cores / hardware.sockets()));
   hardware.set_threads_per_core(ThreadsPerCore(offer));
   hardware.set_memory_gb(memory_gb);
   hardware.set_gpus(shape.gpus);
@@ -113,6 +114,7 @@ Next ReadLimits(const v1::Offer& offer, const ListedShape& shape) {
 }  // namespace
 
 Next Begin(const DescribeOffer& effect, Context& context) {
+  if (const std::optional<Failure> fault = BiosFault(effect.offer)) return *fault;
   if (const std::optional<v1::Hardware> known = KnownHardware(effect.offer)) return *known;
   return context.shapes.With(effect.offer, /*recheck_missing=*/true,
                              [offer = effect.offer](const ShapeCatalog::Shapes& shapes) -> Next {

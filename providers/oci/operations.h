@@ -15,7 +15,16 @@ inline constexpr char kNodeTag[] = "mgmt_node";
 inline constexpr char kTypeTag[] = "mgmt_type";
 inline constexpr char kLifetimeTag[] = "mgmt_lifetime";
 inline constexpr char kGroupTag[] = "mgmt_group";
+inline constexpr char kClusterTag[] = "mgmt_cluster";
+inline constexpr char kSetTag[] = "mgmt_set";
+inline constexpr char kTemplateTag[] = "mgmt_template";
+inline constexpr const char* kOwnTags[] = {kControllerTag, kMachineTag,  kNodeTag,
+                                           kTypeTag,       kLifetimeTag, kGroupTag,
+                                           kClusterTag,    kSetTag,      kTemplateTag};
+
 inline constexpr char kOnDemandLifetime[] = "on-demand";
+inline constexpr char kPermanentLifetime[] = "permanent";
+inline constexpr char kAdoptedLifetime[] = "adopted";
 
 // Outlives every step that is made.
 struct Context {
@@ -34,8 +43,51 @@ Next Begin(const CaptureConsole& effect, Context& context);
 Next Begin(const EnsureGroup& effect, Context& context);
 Next Begin(const DeleteGroup& effect, Context& context);
 Next Begin(const DescribeOffer& effect, Context& context);
+Next Begin(const RenameInstance& effect, Context& context);
+Next Begin(const TagInstance& effect, Context& context);
+Next Begin(const RebootInstance& effect, Context& context);
+Next Begin(const EnsureScaleSet& effect, Context& context);
+Next Begin(const ReadScaleSet& effect, Context& context);
+Next Begin(const ResizeScaleSet& effect, Context& context);
+Next Begin(const RemoveMember& effect, Context& context);
+Next Begin(const ExplainScaleSet& effect, Context& context);
+Next Begin(const DeleteScaleSet& effect, Context& context);
+Next Begin(const DeleteTemplates& effect, Context& context);
+Next Begin(const ListFabrics& effect, Context& context);
+Next Begin(const ReadCapacity& effect, Context& context);
+Next Begin(const ListImages& effect, Context& context);
+Next Begin(const ImportImage& effect, Context& context);
+Next Begin(const AddImageShape& effect, Context& context);
+Next Begin(const ResolveListing& effect, Context& context);
+Next Begin(const SurveyStack& effect, Context& context);
+Next Begin(const PatchDns& effect, Context& context);
 
 // OCI's LaunchInstanceDetails. It depends on nothing but the arguments.
 Json LaunchDetails(const LaunchInstance& launch, const Options& options);
+
+// The same for the members of a set, as its instance configuration holds them.
+Json MemberDetails(const ScaleSetRef& set, const Options& options);
+
+// OCI does not say which of a launch's OCIDs it could not use.
+std::string WhatToCheck(const v1::Offer& offer, const std::string& group);
+
+// The id is empty when the object is not a whole instance.
+Instance ToInstance(const Json& object);
+
+Call InstanceCall(const char* operation, const Scope& scope, const std::string& id);
+
+inline Scope ScopeOfOffer(const v1::Offer& offer) { return {offer.region(), offer.project()}; }
+
+// Where an instance's primary VNIC is.
+struct Address {
+  std::string instance;
+  std::string address;
+  std::string subnet;
+};
+// Like ListAddresses, for instances whose subnets are not known.
+Next LocateInstances(const Scope& scope, const std::vector<std::string>& ids, Then<Address> then);
+
+// A LaunchVerdict from the latest work requests of these resources that went on after `since`.
+Next ExplainWork(const Scope& scope, const std::vector<std::string>& resources, absl::Time since);
 
 }  // namespace mgmt::oci

@@ -16,7 +16,7 @@ class ProfileCredentials : public Credentials {
     const absl::Status status = FollowTokenFile();
     if (!status.ok())
       return use(Failure{Failure::Kind::kUnauthenticated, OneLine(status.message())});
-    use(Identity{signer_, profile_.region});
+    use(Identity{signer_, profile_.region, profile_.tenancy});
   }
 
   bool Rejected(const std::string& key_id) override {

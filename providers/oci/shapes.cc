@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "providers/oci/oci_provider.h"
+#include "providers/oci/platform.h"
 
 namespace mgmt::oci {
 namespace {
@@ -98,7 +99,13 @@ int CoresPerOcpu(absl::string_view shape) { return Generation(shape, "Standard.A
 
 int ThreadsPerCore(const v1::Offer& offer) { return offer.smt() && !IsArm(offer.shape()) ? 2 : 1; }
 
-std::string SmtPlatform(absl::string_view shape) {
+int EnabledCores(const v1::Offer& offer, int cores_per_socket) {
+  if (!offer.bios().has_percentage_of_cores_enabled()) return cores_per_socket;
+  // OCI rounds up.
+  return (cores_per_socket * offer.bios().percentage_of_cores_enabled() + 99) / 100;
+}
+
+std::string PlatformType(absl::string_view shape) {
   const BuiltInShape* known = FindBuiltIn(shape);
   if (known != nullptr && known->platform != nullptr) return known->platform;
   const bool too_old = Generation(shape, ".E") == 2 || Generation(shape, "Standard") == 1 ||
@@ -111,18 +118,18 @@ std::string SmtPlatform(absl::string_view shape) {
 
 std::optional<v1::Hardware> KnownHardware(const v1::Offer& offer) {
   const BuiltInShape* shape = FindBuiltIn(offer.shape());
-  if (shape == nullptr) return std::nullopt;
+  if (shape == nullptr || BiosFault(offer)) return std::nullopt;
   v1::Hardware hardware;
   hardware.set_sockets(shape->sockets);
-  hardware.set_cores_per_socket(shape->cores_per_socket);
+  hardware.set_cores_per_socket(EnabledCores(offer, shape->cores_per_socket));
   hardware.set_threads_per_core(ThreadsPerCore(offer));
   hardware.set_memory_gb(shape->memory_gb);
   hardware.set_gpus(shape->gpus);
   hardware.set_gpu_model(shape->gpu_model);
   // Of their 256 threads, Rome and Milan hosts bring up 254 or 255, and Slurm drains a node that
   // has fewer CPUs than declared.
-  if (offer.smt() && shape->cores_per_socket == 64 &&
-      absl::StartsWith(SmtPlatform(shape->name), "AMD_")) {
+  if (offer.smt() && hardware.cores_per_socket() == 64 &&
+      absl::StartsWith(PlatformType(shape->name), "AMD_")) {
     hardware.set_cores_per_socket(63);
   }
   return hardware;

@@ -21,7 +21,10 @@ int CoresPerOcpu(absl::string_view shape);
 
 int ThreadsPerCore(const v1::Offer& offer);
 
-// The type of platformConfig that turns SMT off, or empty for a shape that has no such switch.
-std::string SmtPlatform(absl::string_view shape);
+// How many of a socket's cores the offer's firmware settings leave on.
+int EnabledCores(const v1::Offer& offer, int cores_per_socket);
+
+// The type of the shape's platformConfig, or empty for a shape that has none.
+std::string PlatformType(absl::string_view shape);
 
 }  // namespace mgmt::oci

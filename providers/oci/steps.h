@@ -34,6 +34,12 @@ struct Step {
 
 inline Next Do(Step step) { return std::make_shared<const Step>(std::move(step)); }
 
+// For a step whose success is the effect's.
+inline Next Acknowledge(const HttpReply&) { return Succeeded{}; }
+
+// Makes a listing that is missing or forbidden go on with `next`.
+OnFailure IfHidden(std::function<Next()> next);
+
 // What follows a part of an effect that yields items.
 template <typename T>
 using Then = std::function<Next(std::vector<T>)>;
@@ -105,6 +111,10 @@ template <typename T>
 Next List(Listing<T> listing) {
   return ListFrom<T>(std::make_shared<const Listing<T>>(std::move(listing)), "", 0, {});
 }
+
+// Goes on with the items that `keep` accepts, oldest first, and each id once.
+Next ListRows(Call call, std::function<bool(const Json&)> keep, Then<Json> then,
+              OnFailure on_failure = {});
 
 // A part of an effect that makes at least one call and yields items.
 template <typename T>

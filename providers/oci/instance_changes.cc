@@ -1,0 +1,81 @@
+// Renaming, tagging and rebooting instances.
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+#include "providers/oci/errors.h"
+#include "providers/oci/operations.h"
+
+namespace mgmt::oci {
+namespace {
+
+constexpr size_t kMaxFreeformTags = 10;
+
+Call UpdateCall(const Scope& scope, const std::string& id, const Json& details) {
+  Call call = InstanceCall("UpdateInstance", scope, id);
+  call.method = "PUT";
+  call.body = DumpJson(details);
+  return call;
+}
+
+Json ChangedTags(Json tags, const TagInstance& effect, const std::string& controller_id) {
+  for (const char* key : kOwnTags) tags.erase(key);
+  if (effect.cluster.empty()) return tags;
+  tags[kControllerTag] = controller_id;
+  tags[kLifetimeTag] = kAdoptedLifetime;
+  tags[kClusterTag] = effect.cluster;
+  SetIfGiven(tags, kSetTag, effect.scale_set);
+  // The node's name is the one tag that ownership does not rest on.
+  if (tags.size() < kMaxFreeformTags) SetIfGiven(tags, kNodeTag, effect.node);
+  return tags;
+}
+
+// OCI replaces the tags as a whole, so the change holds only for the instance as it was read.
+Next Retag(const TagInstance& effect, const std::string& controller_id, const HttpReply& reply) {
+  const Json instance = ParseJson(reply.body);
+  if (TextOf(instance, "id") != effect.instance_id) return UnreadableReply("GetInstance");
+  const std::string owner = TagOf(instance, kControllerTag);
+  if (!owner.empty() && owner != controller_id) {
+    return Failure{Failure::Kind::kInvalid,
+                   OneLine(absl::StrCat("the instance belongs to another controller: its tag ",
+                                        kControllerTag, " is ", owner))};
+  }
+  const Json& listed = Member(instance, "freeformTags");
+  const Json before = listed.is_object() ? listed : Json::object();
+  const Json after = ChangedTags(before, effect, controller_id);
+  if (after == before) return Succeeded{};
+  if (after.size() > kMaxFreeformTags && !effect.cluster.empty()) {
+    return Failure{
+        Failure::Kind::kInvalid,
+        absl::StrCat("OCI allows an instance ", kMaxFreeformTags, " free-form tags; remove ",
+                     after.size() - kMaxFreeformTags, " to make room for ours")};
+  }
+  Call call = UpdateCall(effect.scope, effect.instance_id, {{"freeformTags", after}});
+  call.if_match = reply.Header("etag");
+  call.node = effect.node;
+  return Do({std::move(call), Acknowledge});
+}
+
+}  // namespace
+
+Next Begin(const RenameInstance& effect, Context&) {
+  Call call = UpdateCall(effect.scope, effect.instance_id, {{"displayName", effect.name}});
+  call.node = effect.name;
+  return Do({std::move(call), Acknowledge});
+}
+
+Next Begin(const TagInstance& effect, Context& context) {
+  return Do({InstanceCall("GetInstance", effect.scope, effect.instance_id),
+             [effect, &context](const HttpReply& reply) {
+               return Retag(effect, context.options.controller_id, reply);
+             }});
+}
+
+Next Begin(const RebootInstance& effect, Context&) {
+  Call call = InstanceCall("InstanceAction", effect.scope, effect.instance_id);
+  call.method = "POST";
+  call.query["action"] = effect.soft ? "SOFTRESET" : "RESET";
+  call.retry_token = effect.retry_token;
+  call.node = effect.node;
+  return Do({std::move(call), Acknowledge});
+}
+
+}  // namespace mgmt::oci

@@ -32,8 +32,11 @@ absl::Status DeclarationCopy::Restore(RunningLoop& loop) const {
 void DeclarationCopy::OnTurn(const Turn& turn) {
   const View& view = turn.after.view;
   if (view.controller().spec().slurm_generation() == 0) return;
-  // Every change of the declaration that matters to instances changes the controller too.
-  if (!written_.empty() && !turn.written.contains({Kind::kController, kControllerName})) return;
+  // Every change of queues, types and protections changes the controller too.
+  const bool may_differ = std::ranges::any_of(turn.written, [](const Key& key) {
+    return key.kind == Kind::kController || key.kind == Kind::kCluster || key.kind == Kind::kGrant;
+  });
+  if (!written_.empty() && !may_differ) return;
   std::string text;
   google::protobuf::util::JsonPrintOptions options;
   options.add_whitespace = true;

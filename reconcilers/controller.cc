@@ -7,6 +7,8 @@ namespace {
 
 // How soon an edit of the site's own files is followed.
 constexpr absl::Duration kSiteCheckInterval = absl::Seconds(30);
+// Nodes that join within this time share one change of the topology.
+constexpr absl::Duration kTopologyRest = absl::Seconds(2);
 
 SlurmModel WithBusyNodes(SlurmModel model, const View& view) {
   for (SlurmModel::Partition& partition : model.partitions) {
@@ -36,6 +38,8 @@ void TakeOutcome(const Result<ConfigureSlurm>& reply, v1::Controller::Status& st
   status.clear_failed_generation();
   if (reply.effect->read_only) return;
   status.set_slurm_generation(reply.effect->generation);
+  status.set_placement(reply.effect->placement);
+  status.set_topology_note(reply.value->topology_note);
   if (reply.value->action != SlurmAction::kNone) {
     context.Note("SlurmConfigured", reply.value->action == SlurmAction::kRestart
                                         ? "slurmctld was restarted"
@@ -78,6 +82,13 @@ SlurmModel ModelOf(const Resources& resources) {
   resources.All<v1::Protection>().ForEach([&](const std::string& node, const v1::Protection&) {
     if (resources.TypeOfNode(node)) model.protected_nodes.push_back(node);
   });
+  model.topology = resources.controller().spec().topology();
+  resources.All<v1::Machine>().ForEach([&](const std::string&, const v1::Machine& machine) {
+    const v1::Machine::Spec& spec = machine.spec();
+    if (!IsPlaced(machine) || spec.node().empty()) return;
+    model.placed_nodes.push_back(
+        {spec.node(), spec.cluster(), spec.offer().shape(), machine.status().facts()});
+  });
   return model;
 }
 
@@ -97,10 +108,13 @@ void ReconcileController(const v1::Controller& stored, Context& context) {
   for (const auto& reply : context.Results<ConfigureSlurm>()) TakeOutcome(reply, status, context);
   const bool paused = stored.spec().pause() == v1::Controller::ALL;
   const bool behind = !paused && status.slurm_generation() != generation;
+  const uint64_t placement = context.view.placement();
+  const absl::Duration rest =
+      !paused && status.placement() != placement ? kTopologyRest : kSiteCheckInterval;
   if (!context.InFlight<ConfigureSlurm>() &&
-      (behind || context.Reached(context.view.slurm_checked_at + kSiteCheckInterval))) {
-    context.Do(
-        ConfigureSlurm{WithBusyNodes(ModelOf(context.view), context.view), paused, generation});
+      (behind || context.Reached(context.view.slurm_checked_at + rest))) {
+    context.Do(ConfigureSlurm{WithBusyNodes(ModelOf(context.view), context.view), paused,
+                              generation, placement});
   }
   context.Put(std::move(controller));
 }

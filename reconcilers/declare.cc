@@ -6,6 +6,7 @@
 #include "base/hostlist.h"
 #include "base/status.h"
 #include "google/protobuf/util/message_differencer.h"
+#include "reconcilers/cluster/declare.h"
 #include "reconcilers/controller.h"
 
 namespace mgmt {
@@ -18,6 +19,7 @@ const char* KindWord(const v1::Queue&) { return "queue"; }
 const char* KindWord(const v1::InstanceType& type) {
   return type.queue().empty() ? "login type" : "instance type";
 }
+const char* KindWord(const v1::PermanentCluster&) { return "cluster"; }
 
 std::vector<std::string> DifferingKeys(const Message& before, const Message& after) {
   std::vector<std::string> keys;
@@ -85,10 +87,79 @@ std::vector<std::string> DroppedNodes(const v1::InstanceType& old, const v1::Ins
   return nodes;
 }
 
-absl::Status RemoveUndeclared(const Sections& sections, bool prune, v1::ApplyResponse& response,
-                              Context& context) {
+// Slurm would end the jobs of nodes that leave their partition.
+absl::Status CheckClustersKeep(const v1::InstanceType& old, const v1::InstanceType* type,
+                               const View& view) {
+  if (type && type->queue() == old.queue() && !IsOnDemand(*type)) return absl::OkStatus();
+  for (const v1::PermanentCluster* cluster : view.Clusters()) {
+    const std::string& name = cluster->meta().name();
+    if (cluster->spec().instance_type() != old.meta().name() || !HasInstances(name, view)) continue;
+    return absl::AbortedError(absl::StrCat("cluster ", name, " still has nodes of the type ",
+                                           old.meta().name(),
+                                           ": delete the cluster first, then apply again"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReplaceClusters(const std::vector<v1::PermanentCluster>& clusters, v1::IfBusy if_busy,
+                             v1::ApplyResponse& response, std::vector<std::string>& removed,
+                             Context& context) {
+  for (const v1::PermanentCluster& cluster : clusters) {
+    const auto* old = context.view.Find<v1::PermanentCluster>(cluster.meta().name());
+    v1::ApplyResponse::Change& change = AddChange(old ? "update" : "create", cluster, response);
+    RETURN_IF_ERROR(StoreCluster(cluster, if_busy, change, removed, context));
+    if (!old) continue;
+    for (const std::string& key : DifferingKeys(old->spec(), cluster.spec())) change.add_keys(key);
+    // Such as the image, which only new nodes follow.
+    for (const std::string& key :
+         DifferingKeys(old->blueprint().offer(), cluster.blueprint().offer())) {
+      change.add_keys(key + " of new nodes");
+    }
+    if (change.keys().empty()) response.mutable_changes()->RemoveLast();
+  }
+  for (const v1::PermanentCluster* old : context.view.Clusters()) {
+    if (old->intent() != v1::PermanentCluster::KEEP || Named(clusters, old->meta().name()))
+      continue;
+    RETURN_IF_ERROR(DeleteCluster(*old, if_busy, AddChange("remove", *old, response), context));
+    removed.push_back("cluster " + old->meta().name());
+  }
+  return absl::OkStatus();
+}
+
+void StoreSettings(const Sections& sections, v1::ApplyResponse& response, Context& context) {
+  v1::Controller controller = context.view.controller();
+  v1::Controller::Spec& spec = *controller.mutable_spec();
+  const auto add_change = [&](const char* kind, const std::string& name) -> auto& {
+    v1::ApplyResponse::Change& change = *response.add_changes();
+    change.set_action("update");
+    change.set_kind(kind);
+    change.set_name(name);
+    return change;
+  };
+  const std::vector<std::string> keys =
+      DifferingKeys(spec.dns(), sections.dns.value_or(spec.dns()));
+  if (!keys.empty()) {
+    *spec.mutable_dns() = *sections.dns;
+    add_change("dns", spec.dns().domain()).mutable_keys()->Add(keys.begin(), keys.end());
+  }
+  const auto or_tree = [](const std::string& topology) {
+    return topology.empty() ? "tree" : topology;
+  };
+  const bool moves = sections.topology && or_tree(*sections.topology) != or_tree(spec.topology());
+  if (moves) {
+    spec.set_topology(*sections.topology);
+    add_change("topology", or_tree(spec.topology()));
+  }
+  // Login types and clusters say nothing about Slurm.
+  if (sections.has_queues || (moves && spec.slurm_generation() > 0)) {
+    spec.set_slurm_generation(spec.slurm_generation() + 1);
+  }
+  context.Put(std::move(controller));
+}
+
+absl::Status RemoveUndeclared(const Sections& sections, v1::ApplyResponse& response,
+                              std::vector<std::string>& removed, Context& context) {
   const View& view = context.view;
-  std::vector<std::string> removed;
   std::vector<std::string> in_use;
   const auto remove = [&](const auto& resource) {
     AddChange("remove", resource, response);
@@ -106,6 +177,7 @@ absl::Status RemoveUndeclared(const Sections& sections, bool prune, v1::ApplyRes
                                                      " belongs to a stored ", KindWord(*old),
                                                      " in a section that this file leaves out"));
     }
+    RETURN_IF_ERROR(CheckClustersKeep(*old, type, view));
     if (!type) remove(*old);
     const std::vector<std::string> dropped = DroppedNodes(*old, type);
     if (type && !dropped.empty()) removed.push_back("nodes " + FoldHostlist(dropped));
@@ -118,27 +190,31 @@ absl::Status RemoveUndeclared(const Sections& sections, bool prune, v1::ApplyRes
         "the file removes nodes that have instances: ", FoldHostlist(in_use),
         ". Let them finish with `scontrol update state=power_down_asap`, then apply again"));
   }
-  if (!removed.empty() && !prune) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("the file removes ", absl::StrJoin(removed, ", "), "; --prune allows that"));
-  }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<v1::ApplyResponse> Declare(const Sections& sections, bool prune, Context& context, v1::IfBusy) {
+absl::StatusOr<v1::ApplyResponse> Declare(const Sections& sections, bool prune, Context& context,
+                                          v1::IfBusy if_busy) {
   v1::ApplyResponse response;
   for (const v1::Queue& queue : sections.queues) Store(queue, response, context);
   for (const v1::InstanceType& type : sections.types) Store(type, response, context);
-  RETURN_IF_ERROR(RemoveUndeclared(sections, prune, response, context));
+  std::vector<std::string> removed;
+  RETURN_IF_ERROR(RemoveUndeclared(sections, response, removed, context));
+  if (sections.clusters) {
+    RETURN_IF_ERROR(ReplaceClusters(*sections.clusters, if_busy, response, removed, context));
+  }
+  StoreSettings(sections, response, context);
+  if (!removed.empty() && !prune) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the file removes ", absl::StrJoin(removed, ", "), "; --prune allows that"));
+  }
   for (const v1::ApplyResponse::Change& change : response.changes()) {
     context.Note("Applied", absl::StrCat(change.action(), " ", change.kind(), " ", change.name(),
                                          change.keys().empty() ? "" : ": ",
                                          absl::StrJoin(change.keys(), ", ")));
   }
-  // A file of login types alone says nothing about Slurm.
-  if (sections.has_queues) RenewSlurmModel(context);
   return response;
 }
 
@@ -146,6 +222,12 @@ Sections SectionsOf(const Resources& resources) {
   Sections sections{.has_queues = true, .has_login = true};
   for (const v1::Queue* queue : resources.Queues()) sections.queues.push_back(*queue);
   for (const v1::InstanceType* type : resources.Types()) sections.types.push_back(*type);
+  sections.clusters.emplace();
+  for (const v1::PermanentCluster* cluster : resources.Clusters()) {
+    if (cluster->intent() == v1::PermanentCluster::KEEP) sections.clusters->push_back(*cluster);
+  }
+  sections.dns = resources.controller().spec().dns();
+  sections.topology = resources.controller().spec().topology();
   return sections;
 }
 
@@ -160,6 +242,14 @@ v1::Declaration DeclarationOf(const Resources& resources) {
   }
   resources.All<v1::Protection>().ForEach(
       [&](const std::string&, const v1::Protection& each) { *copy.add_protections() = each; });
+  for (const v1::PermanentCluster* cluster : resources.Clusters()) {
+    v1::PermanentCluster& added = *copy.add_clusters() = *cluster;
+    added.clear_status();
+    *added.mutable_status()->mutable_grown() = cluster->status().grown();
+    added.mutable_meta()->clear_revision();
+  }
+  resources.All<v1::Grant>().ForEach(
+      [&](const std::string&, const v1::Grant& each) { *copy.add_grants() = each; });
   return copy;
 }
 
@@ -171,6 +261,8 @@ void Redeclare(const v1::Declaration& copy, Context& context) {
   for (const v1::Queue& queue : copy.queues()) context.Put(queue);
   for (const v1::InstanceType& type : copy.instance_types()) context.Put(type);
   for (const v1::Protection& protection : copy.protections()) context.Put(protection);
+  for (const v1::PermanentCluster& cluster : copy.clusters()) context.Put(cluster);
+  for (const v1::Grant& grant : copy.grants()) context.Put(grant);
   context.Warn("Redeclared",
                "the database was empty, so the last applied cluster file was restored");
 }

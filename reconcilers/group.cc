@@ -1,4 +1,7 @@
+#include "reconcilers/group.h"
+
 #include "reconcilers/capacity/shortage.h"
+#include "reconcilers/cluster/roster.h"
 #include "reconcilers/offers.h"
 #include "reconcilers/reconcile.h"
 
@@ -6,12 +9,17 @@ namespace mgmt {
 namespace {
 
 bool IsDeclared(const v1::Group& group, const View& view) {
+  if (const auto* cluster = view.Find<v1::PermanentCluster>(group.spec().offer().cluster())) {
+    return cluster->intent() == v1::PermanentCluster::KEEP &&
+           NeedsGroup(cluster->blueprint().form()) &&
+           GroupNameOf(OfferFor(*cluster, "")) == group.meta().name();
+  }
   return std::ranges::any_of(view.Types(), [&](const v1::InstanceType* type) {
     return std::ranges::count(type->offers(), group.meta().name(), GroupNameOf) > 0;
   });
 }
 
-// A launch or machine that still uses the group.
+// A launch, machine or scale set that still uses the group.
 std::optional<Key> UserOf(const v1::Group& group, const View& view) {
   std::optional<Key> user;
   const auto visit = [&](const auto& resource, const v1::Offer& offer) {
@@ -21,6 +29,7 @@ std::optional<Key> UserOf(const v1::Group& group, const View& view) {
   };
   view.All<v1::Launch>().ForEach([&](auto&, auto& each) { visit(each, each.status().offer()); });
   view.All<v1::Machine>().ForEach([&](auto&, auto& each) { visit(each, each.spec().offer()); });
+  view.All<v1::ScaleSet>().ForEach([&](auto&, auto& each) { visit(each, each.spec().offer()); });
   return user;
 }
 
@@ -46,7 +55,40 @@ void Ensure(v1::Group group, Context& context) {
 
 }  // namespace
 
+GroupAnswer NeedGroup(const v1::Offer& offer, Context& context) {
+  const std::string name = GroupNameOf(offer);
+  if (name.empty()) return {.id = offer.existing_group()};
+  context.Await({Kind::kGroup, name});
+  const auto* group = context.view.Find<v1::Group>(name);
+  if (!group) {
+    v1::Group wanted;
+    wanted.mutable_meta()->set_name(name);
+    *wanted.mutable_spec()->mutable_offer() = offer;
+    wanted.mutable_spec()->set_retry_token(context.NewId());
+    context.Put(wanted);
+    return {};
+  }
+  if (!group->status().id().empty()) return {.id = group->status().id()};
+  if (group->status().refusal() == v1::REFUSAL_UNSPECIFIED)
+    return {.message = group->status().message()};
+  context.Remove(*group);
+  return {.message = RecordShortage(offer, v1::BAD_CONFIGURATION, group->status().message(),
+                                    CreatedAt(*group), 0, context),
+          .refused = true};
+}
+
+void DoubtGroup(const v1::Offer& offer, Context& context) {
+  const auto* stored = context.view.Find<v1::Group>(GroupNameOf(offer));
+  if (!stored || stored->status().id().empty()) return;
+  v1::Group group = *stored;
+  group.clear_status();
+  group.mutable_spec()->set_retry_token(context.NewId());
+  context.Put(std::move(group));
+}
+
 void ReconcileGroup(const v1::Group& group, Context& context) {
+  const auto* cluster = context.view.Find<v1::PermanentCluster>(group.spec().offer().cluster());
+  if (cluster && cluster->intent() == v1::PermanentCluster::RELEASE) return context.Remove(group);
   for (const auto& reply : context.Results<DeleteGroup>()) {
     if (!reply.value) continue;
     context.Note("GroupDeleted", group.meta().name() + " is no longer declared");

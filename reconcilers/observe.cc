@@ -51,6 +51,15 @@ class Observer {
     }
   }
 
+  void See(const RenameInstance& effect, const Succeeded&) {
+    Amend(effect.instance_id, [&](Instance& instance) { instance.display_name = effect.name; });
+  }
+
+  void See(const TagInstance& effect, const Succeeded&) {
+    if (!effect.cluster.empty()) return;
+    Amend(effect.instance_id, [](Instance& instance) { instance.controller_id.clear(); });
+  }
+
   void See(const ReadNodes&, const std::vector<SlurmNode>& nodes) {
     for (const SlurmNode& node : nodes) {
       const SlurmNode* old = view_.slurm_nodes.Find(node.name);
@@ -107,14 +116,26 @@ class Observer {
     view_.instances.Set(instance.id, std::move(seen));
     keys.push_back({Kind::kStray, instance.id});
     Concern(instance.node);
+    const v1::Machine* machine = view_.MachineOfInstance(instance.id);
+    if (machine ? !IsPermanent(*machine) : instance.cluster.empty()) return;
+    keys.push_back({Kind::kMachine, machine ? machine->meta().name() : instance.machine});
+    if (!machine) keys.push_back({Kind::kCluster, instance.cluster});
+    if (!instance.live()) keys.push_back({Kind::kScaleSet, instance.scale_set});
+  }
+
+  // What our own change has done, ahead of the next listing.
+  void Amend(const std::string& id, const std::function<void(Instance&)>& change) {
+    if (!view_.instances.Find(id)) return;
+    SeenInstance seen = view_.instances.Get(id);
+    change(seen.instance);
+    Store(std::move(seen));
   }
 
   void SeeInstance(const Scope& scope, Instance instance, bool listed) {
     const SeenInstance* old = view_.instances.Find(instance.id);
     if (!old) {
-      std::vector<std::string> ids = view_.instances_by_node.Get(instance.node);
-      ids.push_back(instance.id);
-      view_.instances_by_node.Set(instance.node, std::move(ids));
+      Enlist(view_.instances_by_node, instance.node, instance.id);
+      Enlist(view_.instances_by_machine, instance.machine, instance.id);
       return Store({.instance = std::move(instance), .scope = scope, .first_seen = now_});
     }
     // Replies overtake each other, but an instance never comes back or starts over.
@@ -122,8 +143,9 @@ class Observer {
     const bool backward = old->instance.live() ? instance.state == Instance::State::kProvisioning
                                                : instance.state < known;
     if (backward) instance.state = known;
-    // It stays the node's whose tag it was first seen with.
+    // It stays with the node and machine whose tags it was first seen with.
     instance.node = old->instance.node;
+    instance.machine = old->instance.machine;
     if (instance == old->instance && !(listed && old->missing_since)) return;
     SeenInstance seen = *old;
     seen.instance = std::move(instance);
@@ -131,16 +153,9 @@ class Observer {
     Store(std::move(seen));
   }
 
-  const v1::Machine* MachineOf(const Instance& instance) const {
-    for (const v1::Machine* machine : view_.MachinesOf(instance.node)) {
-      if (machine->status().instance_id() == instance.id) return machine;
-    }
-    return nullptr;
-  }
-
   void Miss(SeenInstance seen) {
     // The cloud accepted its termination, so it must not pass for a stray once it is forgotten.
-    const v1::Machine* machine = MachineOf(seen.instance);
+    const v1::Machine* machine = view_.MachineOfInstance(seen.instance.id);
     const bool ended = seen.instance.live() && machine && machine->status().has_terminating_at();
     if (ended) seen.instance.state = Instance::State::kTerminating;
     if (ended || !seen.missing_since) {
@@ -148,11 +163,10 @@ class Observer {
       return Store(std::move(seen));
     }
     const Instance& instance = seen.instance;
-    if (MachineOf(instance) || started_at_ - *seen.missing_since < kInstanceMemory) return;
-    std::vector<std::string> ids = view_.instances_by_node.Get(instance.node);
-    std::erase(ids, instance.id);
-    ids.empty() ? view_.instances_by_node.Erase(instance.node)
-                : view_.instances_by_node.Set(instance.node, std::move(ids));
+    if (view_.MachineOfInstance(instance.id) || started_at_ - *seen.missing_since < kInstanceMemory)
+      return;
+    Delist(view_.instances_by_node, instance.node, instance.id);
+    Delist(view_.instances_by_machine, instance.machine, instance.id);
     view_.instances.Erase(instance.id);
     Concern(instance.node);
   }
@@ -212,6 +226,10 @@ std::vector<Key> ObserveStream(const std::string& machine, bool connected, absl:
     agent.connected = connected;
     agent.since = now;
   });
+}
+
+std::vector<Key> ObserveFacts(const std::string& machine, const v1::HostFacts& facts, View& view) {
+  return ChangeAgent(machine, view, [&](AgentState& agent) { agent.facts = facts; });
 }
 
 std::vector<Key> ObserveProgress(const std::string& machine, const v1::NodeProgress& progress,

@@ -23,7 +23,7 @@ std::string PoolOf(const v1::Offer& offer, v1::Refusal refusal) {
   };
   switch (refusal) {
     case v1::NO_CAPACITY:
-      return absl::StrCat("capacity/", capacity(), "/", offer.fault_domain());
+      return absl::StrCat("capacity/", capacity(), "/", offer.fault_domain(), offer.fabric());
     case v1::SERVICE_LIMIT:
     case v1::QUOTA:
       return absl::StrCat("limit/", capacity(), "/", offer.project());
@@ -43,12 +43,12 @@ std::string Describe(const v1::Offer& offer) {
   return absl::StrCat(offer.preemptible() ? "preemptible " : "",
                       offer.capacity_reservation().empty() ? "" : "reserved ", offer.shape(),
                       " in ", offer.zone(), offer.fault_domain().empty() ? "" : " ",
-                      offer.fault_domain());
+                      offer.fault_domain(), offer.fabric().empty() ? "" : " on ", offer.fabric());
 }
 
 std::string GroupNameOf(const v1::Offer& offer) {
   if (!offer.rdma() || !offer.existing_group().empty()) return "";
-  return "rdma-" + Sha256Hex(PlaceOf(offer)).substr(0, 12);
+  return "rdma-" + Sha256Hex(PlaceOf(offer) + offer.cluster()).substr(0, 12);
 }
 
 }  // namespace mgmt

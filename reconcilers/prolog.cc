@@ -18,6 +18,7 @@ constexpr int kTriesToRequeue = 60;
 const std::string* FirstUnready(const std::vector<std::string>& nodes, const View& view) {
   for (const std::string& node : nodes) {
     const v1::Machine* machine = view.CurrentMachine(node);
+    if (machine && IsPermanent(*machine)) continue;
     if (machine ? !IsReady(*machine) : view.TypeOfNode(node) != nullptr) return &node;
   }
   return nullptr;
@@ -27,7 +28,7 @@ bool SpansPlaces(const std::vector<std::string>& nodes, const View& view) {
   std::map<std::string, std::string> place_of_type;
   for (const std::string& node : nodes) {
     const v1::Machine* machine = view.CurrentMachine(node);
-    if (!machine) continue;
+    if (!machine || IsPermanent(*machine)) continue;
     const std::string place = PlaceOf(machine->spec().offer());
     if (place_of_type.emplace(machine->spec().instance_type(), place).first->second != place) {
       return true;
@@ -73,8 +74,9 @@ void ReconcileProlog(const std::string& waiter, const PrologWait& wait, Context&
     UpdateJobs update = JobComment({wait.job}, kSpansPlaces, context.now);
     update.requeue = true;
     if (!view.Find<v1::Requeue>(std::to_string(wait.job))) {
-      const auto ours = std::ranges::find_if(
-          wait.nodes, [&](auto& node) { return view.CurrentMachine(node) != nullptr; });
+      const auto ours = std::ranges::find_if(wait.nodes, [&](auto& node) {
+        return view.TypeOfNode(node) && view.CurrentMachine(node);
+      });
       ExpectRequeue(
           wait.job,
           RequeueBecause(kSpansPlaces, view.CurrentMachine(*ours)->spec().instance_type()),

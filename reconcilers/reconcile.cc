@@ -1,5 +1,6 @@
 #include "reconcilers/reconcile.h"
 
+#include "reconcilers/dns.h"
 #include "reconcilers/offers.h"
 
 namespace mgmt {
@@ -24,7 +25,16 @@ void AddSources(const v1::InstanceType& type, std::vector<Key>& keys) {
   for (const v1::Offer& offer : type.offers()) keys.push_back(InstancesIn(ScopeOf(offer)).key());
 }
 
+void AddOwners(const v1::Machine& machine, std::vector<Key>& keys) {
+  if (IsPermanent(machine)) keys.push_back({Kind::kCluster, machine.spec().cluster()});
+  if (!machine.spec().scale_set().empty())
+    keys.push_back({Kind::kScaleSet, machine.spec().scale_set()});
+}
+
 void AddConcerned(const v1::Machine& machine, const View& view, std::vector<Key>& keys) {
+  AddOwners(machine, keys);
+  if (IsPermanent(machine)) keys.push_back({Kind::kController, kControllerName});
+  if (!view.controller().spec().dns().zone_id().empty()) keys.push_back(kDnsKey);
   const std::vector<Key> of_node = KeysOfNode(machine.spec().node(), view);
   keys.insert(keys.end(), of_node.begin(), of_node.end());
   keys.push_back({Kind::kLaunch, machine.spec().launch()});
@@ -39,12 +49,29 @@ void AddConcerned(const v1::InstanceType& type, const View& view, std::vector<Ke
   AddAll<v1::Group>(view, keys);
 }
 
+void AddConcerned(const v1::PermanentCluster& cluster, const View& view, std::vector<Key>& keys) {
+  keys.push_back(InstancesIn(ScopeOf(cluster.blueprint().offer())).key());
+  const auto& old = view.All<v1::PermanentCluster>().Get(cluster.meta().name());
+  view.All<v1::ScaleSet>().ForEach([&](const std::string&, const v1::ScaleSet& set) {
+    if (set.spec().cluster() == cluster.meta().name()) keys.push_back(KeyOf(set));
+  });
+  AddAll<v1::Group>(view, keys);
+  if (cluster.intent() == v1::PermanentCluster::RELEASE && old.intent() != cluster.intent()) {
+    AddAll<v1::Machine>(view, keys);
+  }
+}
+
+void AddConcerned(const v1::ScaleSet& set, const View&, std::vector<Key>& keys) {
+  keys.push_back({Kind::kCluster, set.spec().cluster()});
+}
+
 void AddConcerned(const v1::Shortage&, const View& view, std::vector<Key>& keys) {
-  AddAll<v1::InstanceType>(view, keys);
+  AddAll<v1::InstanceType, v1::PermanentCluster>(view, keys);
 }
 
 void AddConcerned(const v1::Controller&, const View& view, std::vector<Key>& keys) {
-  AddAll<v1::InstanceType>(view, keys);
+  AddAll<v1::InstanceType, v1::ScaleSet>(view, keys);
+  keys.push_back(kDnsKey);
   keys.push_back(kSlurmNodes.key());
 }
 
@@ -57,12 +84,15 @@ void Reconcile(const Key& key, Context& context) {
     case Kind::kController:
       return RunOn(key, context, ReconcileController);
     case Kind::kQueue:
-    case Kind::kCluster:
-    case Kind::kScaleSet:
     case Kind::kDnsRecord:
     case Kind::kGrant:
-    case Kind::kDns:
       return;
+    case Kind::kCluster:
+      return RunOn(key, context, ReconcileCluster);
+    case Kind::kScaleSet:
+      return RunOn(key, context, ReconcileScaleSet);
+    case Kind::kDns:
+      return ReconcileDns(context);
     case Kind::kInstanceType:
       return RunOn(key, context, ReconcileInstanceType);
     case Kind::kLaunch:
@@ -93,12 +123,13 @@ void Reconcile(const Key& key, Context& context) {
 }
 
 std::vector<Key> AllKeys(const View& view) {
-  std::vector<Key> keys = {kSlurmNodes.key()};
+  std::vector<Key> keys = {kSlurmNodes.key(), kDnsKey};
   for (const v1::InstanceType* type : view.Types()) AddSources(*type, keys);
   view.readings.ForEach(
       [&](const std::string& name, const Reading&) { keys.push_back({Kind::kSource, name}); });
   AddAll<v1::Controller, v1::InstanceType, v1::Launch, v1::Machine, v1::Group, v1::Shortage,
-         v1::Protection, v1::JoinToken, v1::Requeue>(view, keys);
+         v1::Protection, v1::JoinToken, v1::Requeue, v1::PermanentCluster, v1::ScaleSet>(view,
+                                                                                         keys);
   view.instances.ForEach(
       [&](const std::string& id, const SeenInstance&) { keys.push_back({Kind::kStray, id}); });
   view.prologs.ForEach(
@@ -119,7 +150,11 @@ std::vector<Key> KeysConcernedBy(const Write& write, const View& view) {
 
 std::vector<Key> KeysOfNode(const std::string& node, const View& view) {
   std::vector<Key> keys;
-  for (const v1::Machine* machine : view.MachinesOf(node)) keys.push_back(KeyOf(*machine));
+  for (const v1::Machine* machine : view.MachinesOf(node)) {
+    keys.push_back(KeyOf(*machine));
+    // Jobs come and go on permanent nodes all day, which is nothing to their cluster.
+    if (!IsReady(*machine) || view.slurm_nodes.Get(node).drain) AddOwners(*machine, keys);
+  }
   for (const std::string& id : view.instances_by_node.Get(node)) {
     if (view.instances.Get(id).instance.live()) keys.push_back({Kind::kStray, id});
   }

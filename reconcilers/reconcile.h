@@ -14,6 +14,8 @@ void ReconcileController(const v1::Controller& controller, Context& context);
 void ReconcileInstanceType(const v1::InstanceType& type, Context& context);
 void ReconcileLaunch(const v1::Launch& launch, Context& context);
 void ReconcileMachine(const v1::Machine& machine, Context& context);
+void ReconcileCluster(const v1::PermanentCluster& cluster, Context& context);
+void ReconcileScaleSet(const v1::ScaleSet& set, Context& context);
 void ReconcileGroup(const v1::Group& group, Context& context);
 void ReconcileShortage(const v1::Shortage& shortage, Context& context);
 void ReconcileProtection(const v1::Protection& protection, Context& context);

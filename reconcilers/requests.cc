@@ -6,6 +6,7 @@
 #include "base/hostlist.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "reconcilers/cluster/roster.h"
 #include "reconcilers/controller.h"
 #include "reconcilers/launch/demand.h"
 #include "reconcilers/machine/lifecycle.h"
@@ -20,6 +21,7 @@ void SuspendWithoutSlurm(const std::vector<std::string>& nodes, Context& context
   const std::set<std::string> suspended(nodes.begin(), nodes.end());
   std::set<std::string> launches;
   for (const std::string& node : suspended) {
+    if (!context.view.TypeOfNode(node)) continue;
     if (const v1::Launch* launch = context.view.LaunchOf(node)) {
       launches.insert(launch->meta().name());
     }
@@ -208,7 +210,15 @@ absl::Status ResetBreaker(const std::string& instance_type, Context& context) {
   type.mutable_status()->clear_breaker();
   *type.mutable_status()->mutable_breaker()->mutable_reset_at() = context.stamp();
   context.Put(type);
-  for (const v1::Offer& offer : type.offers()) {
+  std::vector<v1::Offer> offers(type.offers().begin(), type.offers().end());
+  for (const v1::PermanentCluster* each : context.view.Clusters()) {
+    if (each->spec().instance_type() != instance_type) continue;
+    for (const auto& [fabric, size] : WantedSizes(*each)) offers.push_back(OfferFor(*each, fabric));
+    v1::PermanentCluster cluster = *each;
+    cluster.mutable_status()->clear_unreplaced();
+    context.Put(std::move(cluster));
+  }
+  for (const v1::Offer& offer : offers) {
     for (const std::string& pool : PoolsOf(offer)) {
       if (const auto* shortage = context.view.Find<v1::Shortage>(pool)) context.Remove(*shortage);
     }

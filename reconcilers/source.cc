@@ -16,7 +16,9 @@ ListAddresses MissingAddresses(const Scope& scope, const View& view) {
   std::set<std::string> subnets;
   view.All<v1::Machine>().ForEach([&](const std::string&, const v1::Machine& machine) {
     const v1::Machine::Status& status = machine.status();
-    if (status.instance_id().empty() || !status.address().empty() || IsEnding(machine)) return;
+    if (status.instance_id().empty() || !status.address().empty()) return;
+    // An ending machine needs its address only to find its name.
+    if (IsEnding(machine) && !machine.spec().node().empty()) return;
     if (ScopeOf(machine.spec().offer()) != scope) return;
     effect.instance_ids.push_back(status.instance_id());
     subnets.insert(machine.spec().offer().subnet());

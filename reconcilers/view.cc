@@ -31,12 +31,9 @@ bool View::IsStray(const SeenInstance& seen) const {
   if (!instance.live() || instance.controller_id != controller().spec().controller_id()) {
     return false;
   }
+  if (MachineOfInstance(instance.id)) return false;
   const auto* tagged = Find<v1::Machine>(instance.machine);
-  if (tagged && tagged->status().instance_id() == instance.id) return false;
-  if (tagged && tagged->status().phase() == v1::Machine::REQUESTED) return false;
-  return std::ranges::none_of(MachinesOf(instance.node), [&](const v1::Machine* machine) {
-    return machine->status().instance_id() == instance.id;
-  });
+  return !tagged || tagged->status().phase() != v1::Machine::REQUESTED;
 }
 
 bool View::HasStray(const std::string& node) const {

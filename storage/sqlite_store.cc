@@ -1,11 +1,16 @@
 #include "storage/sqlite_store.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <mutex>
+#include <nlohmann/json.hpp>
+#include <set>
 
+#include "absl/cleanup/cleanup.h"
 #include "base/files.h"
+#include "base/hostlist.h"
 #include "base/status.h"
 #include "storage/sqlite.h"
 
@@ -45,7 +50,10 @@ absl::Status Prepare(Database& database, const std::string& path) {
   }
   RETURN_IF_ERROR(database.Run("PRAGMA journal_mode = WAL"));
   RETURN_IF_ERROR(database.Run("PRAGMA synchronous = FULL"));
-  return tables == 0 ? CreateTables(database) : absl::OkStatus();
+  if (tables == 0) return CreateTables(database);
+  if (version == kFormatVersion) return absl::OkStatus();
+  // Format 2 only adds kinds of resource, which a daemon of format 1 must refuse to open.
+  return database.Run(absl::StrCat("PRAGMA user_version = ", kFormatVersion));
 }
 
 class SqliteStore : public Store {
@@ -78,22 +86,44 @@ class SqliteStore : public Store {
   }
 
   absl::StatusOr<std::vector<v1::Event>> ReadEvents(const EventQuery& query) override {
-    const std::string sql = absl::StrCat("SELECT value FROM events WHERE id > ?1 ",
-                                         query.node.empty() ? "" : "AND node = ?2", " ORDER BY id ",
-                                         query.latest ? "DESC" : "ASC", " LIMIT ?3");
+    const std::string sql =
+        absl::StrCat("SELECT value FROM events WHERE id > ?1 AND id < ?2 ",
+                     query.node.empty() ? "" : "AND node IN (SELECT atom FROM json_each(?3))",
+                     " ORDER BY id ", query.latest ? "DESC" : "ASC", " LIMIT ?4");
+    const std::scoped_lock lock(reader_mutex_);
+    // Both of the reads below must see the same events.
+    ASSIGN_OR_RETURN(const int64_t last_id, reader_->Integer("SELECT max(id) FROM events"));
+    ASSIGN_OR_RETURN(const std::string nodes, NodeColumnValues(query));
     std::vector<v1::Event> events;
     bool whole = true;
-    const std::scoped_lock lock(reader_mutex_);
-    RETURN_IF_ERROR(reader_->Run(sql, {query.after_id, query.node, int64_t{query.limit}},
-                                 [&](const Database::Row& row) {
-                                   whole &= events.emplace_back().ParseFromString(row.Bytes(0));
-                                 }));
+    RETURN_IF_ERROR(reader_->Run(
+        sql, {query.after_id, std::min(query.before_id, last_id + 1), nodes, int64_t{query.limit}},
+        [&](const Database::Row& row) {
+          whole &= events.emplace_back().ParseFromString(row.Bytes(0));
+        }));
     if (!whole) return absl::DataLossError("a stored event is damaged");
     if (query.latest) std::reverse(events.begin(), events.end());
     return events;
   }
 
  private:
+  // As a JSON array: the query's nodes, and each stored hostlist that has one of them.
+  absl::StatusOr<std::string> NodeColumnValues(const EventQuery& query) {
+    if (query.node.empty()) return "[]";
+    ASSIGN_OR_RETURN(const std::vector<std::string> names, ExpandHostlist(query.node));
+    const std::set<std::string> wanted(names.begin(), names.end());
+    const auto is_wanted = [&](const std::string& name) { return wanted.contains(name); };
+    nlohmann::json values = names;
+    RETURN_IF_ERROR(reader_->Run(
+        "SELECT DISTINCT node FROM events WHERE id > ? AND (instr(node, '[') OR instr(node, ','))",
+        {query.after_id}, [&](const Database::Row& row) {
+          const absl::StatusOr<std::vector<std::string>> listed = ExpandHostlist(row.Bytes(0));
+          if (listed.ok() && std::ranges::any_of(*listed, is_wanted))
+            values.push_back(row.Bytes(0));
+        }));
+    return values.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  }
+
   absl::Status Write(const Record& record, int64_t revision) {
     if (!record.value) {
       return writer_->Run("DELETE FROM records WHERE kind = ? AND name = ?",
@@ -139,6 +169,19 @@ absl::StatusOr<std::unique_ptr<Store>> OpenSqliteStore(const std::string& direct
   RETURN_IF_ERROR(Prepare(*writer, path));
   ASSIGN_OR_RETURN(std::unique_ptr<Database> reader, Database::Open(path));
   return std::make_unique<SqliteStore>(*std::move(lock), std::move(writer), std::move(reader));
+}
+
+absl::StatusOr<Fd> CopySqliteStore(const std::string& directory) {
+  // There is one name for the copy, so that a crash leaves at most one behind.
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  const std::string path = directory + "/copy.db";
+  Fd copy(open(path.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+  if (!copy.valid()) return SystemError("cannot open " + path);
+  const absl::Cleanup remove = [&] { unlink(path.c_str()); };
+  ASSIGN_OR_RETURN(const std::unique_ptr<Database> source, Database::Open(directory + "/mgmt.db"));
+  RETURN_IF_ERROR(source->Run("VACUUM INTO ?", {path}));
+  return copy;
 }
 
 }  // namespace mgmt::storage

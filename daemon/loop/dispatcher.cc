@@ -7,8 +7,8 @@ using State = Dispatcher::Slot::State;
 
 // By Lane. With all lanes full, a lane gets its weight's share of the rate, and however slowly
 // one lane's calls are answered, the others have calls of their own in flight.
-constexpr double kLaneWeights[kLanes] = {12, 12, 1};
-constexpr int kLaneWidths[kLanes] = {8, 18, 6};
+constexpr double kLaneWeights[kLanes] = {12, 12, 1, 0.5};
+constexpr int kLaneWidths[kLanes] = {8, 18, 6, 4};
 
 // A throttled call is simply sent again, until its reconciler should say why it waits.
 constexpr int kThrottlesToTell = 4;

@@ -15,8 +15,31 @@ bool IsAnyOf(const Effect& effect) {
 
 // In the order of UpdateNodes::Action.
 constexpr const char* kActionWords[] = {
-    "fence",  "unfence", "make usable again", "give up on", "report the loss of",
-    "retire", "power up"};
+    "fence",  "unfence",  "make usable again", "give up on", "report the loss of",
+    "retire", "power up", "remove from Slurm", "drain",      "resume"};
+
+std::optional<std::string> Destroys(const Effect& effect) {
+  if (const auto* end = std::get_if<TerminateInstance>(&effect)) {
+    return absl::StrCat("terminate ", end->node, " (", end->instance_id, ")");
+  }
+  if (const auto* end = std::get_if<RemoveMember>(&effect)) {
+    return absl::StrCat("terminate ", end->node, " (", end->instance_id, ")");
+  }
+  if (const auto* reboot = std::get_if<RebootInstance>(&effect)) return "reboot " + reboot->node;
+  if (const auto* group = std::get_if<DeleteGroup>(&effect)) {
+    return "delete the placement group " + group->name;
+  }
+  if (const auto* end = std::get_if<DeleteScaleSet>(&effect)) {
+    return absl::StrCat("delete ", end->set.name, " with ", end->members.size(), " instance(s)");
+  }
+  if (const auto* end = std::get_if<DeleteTemplates>(&effect)) {
+    return "delete the instance configurations of " + end->set.name;
+  }
+  if (const auto* resize = std::get_if<ResizeScaleSet>(&effect); resize && !resize->grows) {
+    return absl::StrCat("lower the size of ", resize->set.name, " to ", resize->size);
+  }
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -28,13 +51,17 @@ Target TargetOf(const Effect& effect) {
 }
 
 std::string ServiceOf(const Effect& effect) {
-  const char* service = IsAnyOf<CheckLimits>(effect) ? "limits " : "compute ";
+  const char* service = IsAnyOf<CheckLimits>(effect) ? "limits "
+                        : IsAnyOf<PatchDns>(effect)  ? "dns "
+                                                     : "compute ";
   return std::visit(
       [&](const auto& each) -> std::string {
         if constexpr (requires { each.scope; }) {
           return service + each.scope.region;
         } else if constexpr (requires { each.offer; }) {
           return service + each.offer.region();
+        } else if constexpr (requires { each.set; }) {
+          return service + each.set.offer.region();
         }
         return "";
       },
@@ -42,8 +69,12 @@ std::string ServiceOf(const Effect& effect) {
 }
 
 Lane LaneOf(const Effect& effect) {
-  if (IsAnyOf<TerminateInstance, DeleteGroup>(effect)) return Lane::kEnd;
-  return IsAnyOf<LaunchInstance, EnsureGroup>(effect) ? Lane::kStart : Lane::kRead;
+  if (IsAnyOf<TerminateInstance, DeleteGroup, RemoveMember, DeleteScaleSet>(effect))
+    return Lane::kEnd;
+  if (IsAnyOf<RenameInstance, TagInstance>(effect)) return Lane::kLabel;
+  const bool starts =
+      IsAnyOf<LaunchInstance, EnsureGroup, EnsureScaleSet, ResizeScaleSet, RebootInstance>(effect);
+  return starts ? Lane::kStart : Lane::kRead;
 }
 
 int SlotOf(const Effect& effect) {
@@ -62,6 +93,13 @@ std::string SignatureOf(const Effect& effect) {
   if (const auto* configure = std::get_if<ConfigureSlurm>(&effect)) {
     return absl::StrCat(configure->generation, configure->read_only ? " read-only" : "");
   }
+  if (const auto* remove = std::get_if<RemoveMember>(&effect)) return remove->instance_id;
+  if (const auto* resize = std::get_if<ResizeScaleSet>(&effect))
+    return absl::StrCat(resize->size, resize->grows ? "+" : "");
+  if (const auto* end = std::get_if<DeleteScaleSet>(&effect))
+    return absl::StrJoin(end->members, ",");
+  if (const auto* create = std::get_if<EnsureScaleSet>(&effect)) return create->retry_token;
+  if (const auto* patch = std::get_if<PatchDns>(&effect)) return patch->zone_id;
   return "";
 }
 
@@ -69,7 +107,9 @@ absl::Duration RestAfter(const Effect& effect, int failures, double jitter) {
   if (failures == 0) {
     // A success that changed nothing must not become a busy loop.
     if (IsAnyOf<GetInstance>(effect)) return absl::Seconds(15);
-    return IsAnyOf<UpdateNodes>(effect) ? absl::Seconds(1) : absl::ZeroDuration();
+    if (IsAnyOf<PatchDns>(effect)) return absl::Milliseconds(100);
+    return IsAnyOf<UpdateNodes, ResizeScaleSet, DeleteScaleSet>(effect) ? absl::Seconds(1)
+                                                                        : absl::ZeroDuration();
   }
   const bool quick = TargetOf(effect) == Target::kSlurm && !IsAnyOf<ConfigureSlurm>(effect);
   const absl::Duration longest = quick ? absl::Seconds(5) : absl::Seconds(30);
@@ -78,18 +118,25 @@ absl::Duration RestAfter(const Effect& effect, int failures, double jitter) {
 }
 
 bool NeedsSecondLook(const Effect& effect) {
-  return IsAnyOf<LaunchInstance, TerminateInstance, DeleteGroup, UpdateNodes>(effect);
+  return IsAnyOf<LaunchInstance, TerminateInstance, DeleteGroup, UpdateNodes, EnsureScaleSet,
+                 ResizeScaleSet, RemoveMember, DeleteScaleSet, RebootInstance>(effect);
 }
 
 std::optional<std::string> HeldBy(v1::Controller::Pause pause, const Effect& effect) {
   if (pause == v1::Controller::RUNNING) return std::nullopt;
-  if (const auto* end = std::get_if<TerminateInstance>(&effect)) {
-    return absl::StrCat("terminate ", end->node, " (", end->instance_id, ")");
-  }
-  if (const auto* group = std::get_if<DeleteGroup>(&effect)) {
-    return "delete the placement group " + group->name;
-  }
+  if (std::optional<std::string> held = Destroys(effect)) return held;
   if (pause == v1::Controller::TERMINATIONS) return std::nullopt;
+  if (const auto* create = std::get_if<EnsureScaleSet>(&effect)) {
+    return absl::StrCat("create ", create->set.name, " with ", create->size, " instance(s)");
+  }
+  if (const auto* resize = std::get_if<ResizeScaleSet>(&effect)) {
+    return absl::StrCat("grow ", resize->set.name, " to ", resize->size);
+  }
+  if (const auto* tag = std::get_if<TagInstance>(&effect))
+    return "change the tags of " + tag->instance_id;
+  if (const auto* rename = std::get_if<RenameInstance>(&effect))
+    return "name the instance of " + rename->name;
+  if (IsAnyOf<PatchDns>(effect)) return "update DNS";
   if (const auto* launch = std::get_if<LaunchInstance>(&effect)) {
     return absl::StrCat("launch ", launch->node, " (", Describe(launch->offer), ")");
   }

@@ -15,8 +15,8 @@ Target TargetOf(const Effect& effect);
 
 // Calls to one service share a rate, and each lane has its part of it. Empty for no rate.
 std::string ServiceOf(const Effect& effect);
-enum class Lane { kEnd, kStart, kRead };
-inline constexpr size_t kLanes = 3;
+enum class Lane { kEnd, kStart, kRead, kLabel };
+inline constexpr size_t kLanes = 4;
 Lane LaneOf(const Effect& effect);
 
 // A key has at most one effect of each slot under way.

@@ -35,8 +35,7 @@ void RateLimiter::Answered(absl::Time now) {
   throttles_in_a_row_ = 0;
   // Answers to a burst can arrive after its throttles, and show that the cut went too deep.
   const double proven = kSafeShare * AnsweredInLastSecond(now);
-  rate_ =
-      now - throttled_at_ > kThrottleMemory ? ceiling_ : std::clamp(proven, rate_ + kGrowth, 1e9);
+  rate_ = now - throttled_at_ > kThrottleMemory ? ceiling_ : std::max(proven, rate_ + kGrowth);
   rate_ = std::min(rate_, ceiling_);
 }
 

@@ -20,8 +20,6 @@ class RateLimiter {
   void Answered(absl::Time now);
   void Throttled(absl::Time sent_at, absl::Time now, double jitter);
 
-  double rate() const { return rate_; }
-
  private:
   double AnsweredInLastSecond(absl::Time now);
 

@@ -18,7 +18,7 @@ bool IsExcused(const v1::Launch& launch) {
 // Null for a machine that says nothing about the type as it is declared now.
 const v1::InstanceType* TypeJudgedBy(const v1::Machine& machine, const View& view) {
   const auto* type = view.Find<v1::InstanceType>(machine.spec().instance_type());
-  if (!type || machine.spec().launch().empty()) return nullptr;
+  if (!type || WasTakenBack(machine)) return nullptr;
   return CreatedAt(machine) >= ToTime(type->status().breaker().reset_at()) ? type : nullptr;
 }
 
@@ -71,8 +71,12 @@ void RecordConsole(const v1::Machine& machine, const std::string& console, Conte
 }
 
 void RecordWholeLaunch(const v1::Launch& launch, Context& context) {
-  v1::InstanceType type = *context.view.Find<v1::InstanceType>(launch.spec().instance_type());
-  if (!IsExcused(launch) || !type.status().has_breaker()) return;
+  if (IsExcused(launch)) CloseBreaker(launch.spec().instance_type(), context);
+}
+
+void CloseBreaker(const std::string& instance_type, Context& context) {
+  v1::InstanceType type = context.view.All<v1::InstanceType>().Get(instance_type);
+  if (!type.status().has_breaker()) return;
   v1::Breaker& breaker = *type.mutable_status()->mutable_breaker();
   if (IsOpen(breaker)) {
     context.Note("BreakerClosed", "a node has joined").set_instance_type(type.meta().name());

@@ -20,4 +20,6 @@ void RecordConsole(const v1::Machine& machine, const std::string& console, Conte
 // For a launch whose nodes have all joined. Unless some needed a second try, it closes the breaker.
 void RecordWholeLaunch(const v1::Launch& launch, Context& context);
 
+void CloseBreaker(const std::string& instance_type, Context& context);
+
 }  // namespace mgmt

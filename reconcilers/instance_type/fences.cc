@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "reconcilers/capacity/breaker.h"
+#include "reconcilers/machine/marks.h"
 
 namespace mgmt {
 namespace {
@@ -11,11 +12,9 @@ constexpr char kBootTimeoutReason[] = "ResumeTimeout reached";
 // Slurm gets a cleaned and shortened reason, so only its start can be compared.
 constexpr size_t kComparedLength = 16;
 
-bool IsOurs(const SlurmNode& node) { return node.reason.starts_with(kSlurmTextPrefix); }
-
 bool IsFenced(const SlurmNode& node) {
-  return node.drain && IsOurs(node) && !node.power_down_requested &&
-         !node.reason.starts_with(absl::StrCat(kSlurmTextPrefix, kRetiredMark));
+  return node.drain && HasOwnReason(node) && !node.power_down_requested &&
+         !HasOwnReason(node, kRetiredMark);
 }
 
 bool IsOff(const SlurmNode& node) {
@@ -25,7 +24,7 @@ bool IsOff(const SlurmNode& node) {
 
 bool IsHeldByOthers(const SlurmNode& node) {
   const bool closed = node.drain || node.base == SlurmNode::Base::kDown;
-  return closed && !IsOurs(node) && (node.drain || node.reason != kBootTimeoutReason);
+  return closed && !HasOwnReason(node) && (node.drain || node.reason != kBootTimeoutReason);
 }
 
 // Slurm 22.05 forgets a node's reason, but not its drain, when it powers the node up.
@@ -76,7 +75,8 @@ FencePlan PlanFences(const v1::InstanceType& type, const View& view, absl::Time 
     if (!IsOff(*node)) {
       // A probe of the breaker boots fenced.
       if (IsFenced(*node) && (node->power == SlurmNode::Power::kUp || !plan.room.limited()) &&
-          view.CurrentMachine(node->name)) {
+          view.CurrentMachine(node->name) &&
+          !view.CurrentMachine(node->name)->spec().has_reboot()) {
         plan.unfence.push_back(node->name);
       }
     } else if (node->allocated() || node->power_up_requested || node->power_down_requested) {
@@ -95,7 +95,7 @@ FencePlan PlanFences(const v1::InstanceType& type, const View& view, absl::Time 
 
 bool CanRetire(const SlurmNode& node) {
   return node.power == SlurmNode::Power::kUp && !node.power_down_requested &&
-         (!node.drain || IsOurs(node)) && node.base != SlurmNode::Base::kDown;
+         (!node.drain || HasOwnReason(node)) && node.base != SlurmNode::Base::kDown;
 }
 
 UpdateNodes Retire(std::vector<std::string> nodes, const std::string& why) {

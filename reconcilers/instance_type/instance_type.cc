@@ -60,7 +60,7 @@ Census TakeCensus(const v1::InstanceType& type, const View& view) {
                    node->base != SlurmNode::Base::kDown;
     if (const v1::Machine* machine = view.CurrentMachine(node->name)) {
       // Nothing shows which of the two runs the node's jobs, until Slurm has powered it down.
-      if (machine->spec().launch().empty() && view.HasStray(node->name) && CanRetire(*node)) {
+      if (WasTakenBack(*machine) && view.HasStray(node->name) && CanRetire(*node)) {
         census.unwanted.push_back(node->name);
       }
     } else if (WantsMachine(*node) && IsUnserved(node->name, view)) {

@@ -2,6 +2,7 @@
 #include "base/hostlist.h"
 #include "reconcilers/capacity/breaker.h"
 #include "reconcilers/capacity/shortage.h"
+#include "reconcilers/group.h"
 #include "reconcilers/instance_type/job_comment.h"
 #include "reconcilers/launch/attempt.h"
 #include "reconcilers/launch/demand.h"
@@ -64,9 +65,7 @@ void TakeRefusals(Attempt& attempt) {
   Context& context = attempt.context;
   const v1::Machine& first = *attempt.refused.front();
   for (const v1::Machine* machine : attempt.refused) context.Remove(*machine);
-  // The group may have been deleted from outside. The next launch looks for it afresh.
-  const auto* group = context.view.Find<v1::Group>(GroupNameOf(first.spec().offer()));
-  if (group && first.status().refusal() == v1::BAD_CONFIGURATION) context.Remove(*group);
+  if (first.status().refusal() == v1::BAD_CONFIGURATION) DoubtGroup(first.spec().offer(), context);
   const v1::Launch::Phase phase = attempt.launch.status().phase();
   if (phase == v1::Launch::LAUNCHING || phase == v1::Launch::BOOTING) {
     RollBack(attempt, first.status().message());
@@ -75,29 +74,13 @@ void TakeRefusals(Attempt& attempt) {
 
 // The cloud's id of the offer's placement group, which may be empty; nothing while there is none.
 std::optional<std::string> GroupFor(Attempt& attempt) {
-  Context& context = attempt.context;
-  const v1::Offer& offer = attempt.launch.status().offer();
-  const std::string name = GroupNameOf(offer);
-  if (name.empty()) return offer.existing_group();
-  context.Await({Kind::kGroup, name});
-  const auto* group = context.view.Find<v1::Group>(name);
-  if (!group) {
-    v1::Group wanted;
-    wanted.mutable_meta()->set_name(name);
-
-    *wanted.mutable_spec()->mutable_offer() = offer;
-    wanted.mutable_spec()->set_retry_token(context.NewId());
-    context.Put(wanted);
-  } else if (!group->status().id().empty()) {
-    return group->status().id();
-  } else if (group->status().refusal() != v1::REFUSAL_UNSPECIFIED) {
-    context.Remove(*group);
-    RollBack(attempt, RecordShortage(offer, v1::BAD_CONFIGURATION, group->status().message(),
-                                     CreatedAt(*group), 0, context));
-  } else {
-    attempt.status().set_message(group->status().message());
+  const GroupAnswer group = NeedGroup(attempt.launch.status().offer(), attempt.context);
+  if (group.refused) {
+    RollBack(attempt, group.message);
+  } else if (!group.id) {
+    attempt.status().set_message(group.message);
   }
-  return std::nullopt;
+  return group.id;
 }
 
 void CreateMachines(Attempt& attempt) {

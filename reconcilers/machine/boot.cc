@@ -1,5 +1,5 @@
-
 #include "reconcilers/machine/lifecycle.h"
+#include "reconcilers/machine/marks.h"
 #include "reconcilers/offers.h"
 
 namespace mgmt {
@@ -11,22 +11,6 @@ constexpr absl::Duration kRegistrationWait = absl::Seconds(30);
 constexpr absl::Duration kErrorGrace = absl::Seconds(1);
 // An adopted machine cannot enrol again, so without an agent it will never join.
 constexpr absl::Duration kAdoptedAgentWait = absl::Minutes(1);
-
-void Join(v1::Machine& machine, Context& context) {
-  machine.mutable_status()->set_phase(v1::Machine::READY);
-  *machine.mutable_status()->mutable_joined_at() = context.stamp();
-  machine.mutable_status()->clear_message();
-  const absl::Duration took = absl::Trunc(context.now - CreatedAt(machine), absl::Milliseconds(1));
-  About(machine, context.Note("Joined", "ready after " + absl::FormatDuration(took)));
-}
-
-// Addresses are listed only once they are needed, so that one listing serves many machines.
-void LearnAddress(v1::Machine& machine, absl::Time needed_since, Context& context) {
-  const Source addresses = AddressesIn(ScopeOf(machine.spec().offer()));
-  if (context.Fresh(addresses, needed_since)) {
-    context.PollAfter(addresses, needed_since, absl::Milliseconds(250), absl::Seconds(10));
-  }
-}
 
 void BootWithoutSlurm(v1::Machine& machine, Context& context) {
   const absl::Time accepted_at = ToTime(machine.status().accepted_at());
@@ -57,8 +41,7 @@ void Register(v1::Machine& machine, Context& context) {
     *status.mutable_slurmd_started_at() = context.stamp();
   }
   const SlurmNode* node = context.view.SlurmNodeSince(name, ToTime(status.enrolled_at()));
-  if (node && node->power == SlurmNode::Power::kUp && node->base != SlurmNode::Base::kDown &&
-      !node->not_responding && !node->invalid_registration) {
+  if (node && node->power == SlurmNode::Power::kUp && IsResponding(*node)) {
     return Join(machine, context);
   }
   if (failed) {
@@ -66,7 +49,7 @@ void Register(v1::Machine& machine, Context& context) {
     return FailBoot(machine, "failed its set-up: " + agent.progress.error(), context);
   }
   if (!status.has_slurmd_started_at()) {
-    if (machine.spec().launch().empty() && !agent.connected &&
+    if (WasTakenBack(machine) && !agent.connected &&
         context.Reached(std::max(CreatedAt(machine), context.view.started_at) +
                         kAdoptedAgentWait)) {
       RequestEnd(machine, "it was taken back from its tags, and has no agent", context);
@@ -90,13 +73,28 @@ void Register(v1::Machine& machine, Context& context) {
 
 }  // namespace
 
+void Join(v1::Machine& machine, Context& context) {
+  machine.mutable_status()->set_phase(v1::Machine::READY);
+  *machine.mutable_status()->mutable_joined_at() = context.stamp();
+  machine.mutable_status()->clear_message();
+  const absl::Duration took = absl::Trunc(context.now - CreatedAt(machine), absl::Milliseconds(1));
+  About(machine, context.Note("Joined", "ready after " + absl::FormatDuration(took)));
+}
+
+void LearnAddress(const v1::Machine& machine, absl::Time needed_since, Context& context) {
+  const Source addresses = AddressesIn(ScopeOf(machine.spec().offer()));
+  if (context.Fresh(addresses, needed_since)) {
+    context.PollAfter(addresses, needed_since, absl::Milliseconds(250), absl::Seconds(10));
+  }
+}
+
 void Boot(v1::Machine& machine, Context& context) {
   const View& view = context.view;
   v1::Machine::Status& status = *machine.mutable_status();
   if (status.has_lost_at()) return;
   if (status.address().empty())
     status.set_address(view.instances.Get(status.instance_id()).address);
-  if (status.address().empty() && machine.spec().launch().empty()) {
+  if (status.address().empty() && WasTakenBack(machine)) {
     LearnAddress(machine, CreatedAt(machine), context);
   }
   if (IsReady(machine)) return;

@@ -1,4 +1,5 @@
 #include "reconcilers/capacity/breaker.h"
+#include "reconcilers/group.h"
 #include "reconcilers/machine/lifecycle.h"
 #include "reconcilers/reconcile.h"
 
@@ -7,15 +8,26 @@ namespace {
 
 Fate Advance(v1::Machine& machine, Context& context) {
   if (IsRefused(machine)) {
+    if (IsPermanent(machine) && machine.status().refusal() == v1::BAD_CONFIGURATION) {
+      DoubtGroup(machine.spec().offer(), context);
+    }
     // Its launch removes it on reading the refusal.
     const Key launch{Kind::kLaunch, machine.spec().launch()};
     context.Await(launch);
     return context.view.Find<v1::Launch>(launch.name) ? Fate::kKeep : Fate::kForget;
   }
+  const auto* cluster = context.view.Find<v1::PermanentCluster>(machine.spec().cluster());
+  if (cluster && cluster->intent() == v1::PermanentCluster::RELEASE)
+    return Release(machine, context);
+  const v1::HostFacts& facts = context.view.agents.Get(machine.meta().name()).facts;
+  // What the host could not find out this time stays as it was.
+  if (!facts.run_id().empty()) machine.mutable_status()->mutable_facts()->MergeFrom(facts);
   if (!IsEnding(machine)) Watch(machine, context);
   if (machine.status().phase() == v1::Machine::REQUESTED) return Provision(machine, context);
   if (IsEnding(machine)) return Terminate(machine, context);
-  if (!IsRefused(machine)) Boot(machine, context);
+  if (IsRefused(machine)) return Fate::kKeep;
+  IsPermanent(machine) ? BootPermanent(machine, context) : Boot(machine, context);
+  if (machine.spec().has_reboot() && !IsEnding(machine)) Reboot(machine, context);
   return Fate::kKeep;
 }
 
@@ -43,6 +55,7 @@ void About(const v1::Machine& machine, v1::Event& event) {
   event.set_node(machine.spec().node());
   event.set_instance_id(machine.status().instance_id());
   event.set_instance_type(machine.spec().instance_type());
+  event.set_cluster(machine.spec().cluster());
 }
 
 }  // namespace mgmt

@@ -7,10 +7,6 @@ namespace {
 
 // Clouds honour a retry token for a day.
 constexpr absl::Duration kTokenLife = absl::Hours(23);
-// A new instance may be missing from listings for a while. One that shows up even later is a stray.
-constexpr absl::Duration kListingLag = absl::Minutes(2);
-// A placement group that was just made may be "not found" at first.
-constexpr int kTriesForNewGroup = 4;
 
 void Accept(v1::Machine& machine, const std::string& instance_id, Context& context) {
   v1::Machine::Status& status = *machine.mutable_status();
@@ -44,10 +40,7 @@ void TakeReply(v1::Machine& machine, const Result<LaunchInstance>& reply, Contex
   if (failure.kind == Failure::Kind::kUnknownOutcome || status.token_rejected()) {
     *status.mutable_uncertain_since() = context.stamp();
   }
-  if (failure.kind == Failure::Kind::kNotFound && !machine.spec().group().empty() &&
-      reply.failures < kTriesForNewGroup) {
-    return;
-  }
+  if (!machine.spec().group().empty() && MayBeTooNew(failure, reply.failures)) return;
   if (const std::optional<v1::Refusal> refusal = RefusalOf(failure)) {
     const std::string message = RecordShortage(machine.spec().offer(), *refusal, failure.message,
                                                CreatedAt(machine), 0, context);
@@ -62,9 +55,9 @@ void TakeReply(v1::Machine& machine, const Result<LaunchInstance>& reply, Contex
 // Prefers a live instance, in case the cloud has made two.
 const Instance* FindByTag(const v1::Machine& machine, const View& view) {
   const Instance* found = nullptr;
-  for (const std::string& id : view.instances_by_node.Get(machine.spec().node())) {
+  for (const std::string& id : view.instances_by_machine.Get(machine.meta().name())) {
     const Instance& instance = view.instances.Get(id).instance;
-    if (instance.machine == machine.meta().name() && (!found || instance.live())) found = &instance;
+    if (!found || instance.live()) found = &instance;
   }
   return found;
 }
@@ -116,7 +109,8 @@ Fate Provision(v1::Machine& machine, Context& context) {
                             .instance_type = spec.instance_type(),
                             .queue = spec.queue(),
                             .offer = spec.offer(),
-                            .group = spec.group()});
+                            .group = spec.group(),
+                            .login = spec.login()});
   return Fate::kKeep;
 }
 

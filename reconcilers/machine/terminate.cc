@@ -1,5 +1,6 @@
 #include "reconcilers/capacity/breaker.h"
 #include "reconcilers/machine/lifecycle.h"
+#include "reconcilers/machine/marks.h"
 #include "reconcilers/offers.h"
 
 namespace mgmt {
@@ -13,9 +14,32 @@ constexpr absl::Duration kTerminationLag = absl::Minutes(2);
 constexpr absl::Duration kForgetUnseen = absl::Minutes(10);
 constexpr absl::Duration kForgetTerminated = absl::Seconds(10);
 
+bool NoJobCanBeOnPermanent(const v1::Machine& machine, Context& context) {
+  const View& view = context.view;
+  if (machine.spec().login()) return true;
+  if (machine.spec().node().empty()) {
+    // Unless it is surely new, only its name will show whether Slurm uses it.
+    const SeenInstance* seen = view.instances.Find(machine.status().instance_id());
+    return machine.status().has_terminating_at() ||
+           (machine.spec().scale_set().empty() && !machine.status().has_enrolled_at()) ||
+           (seen && seen->instance.state == Instance::State::kProvisioning);
+  }
+  if (!MayRunSlurmd(machine)) return true;
+  if (!context.Recent(kSlurmNodes, ToTime(machine.spec().end_requested_at()))) return false;
+  // A node that registers from now on is drained, and stays so.
+  const SlurmNode* node = view.slurm_nodes.Find(machine.spec().node());
+  if (node && (node->busy() || !IsClosedFor(*node, kLeavingReason))) {
+    context.Poll(kSlurmNodes, absl::Seconds(2));
+    return false;
+  }
+  return true;
+}
+
 // Whether Slurm has just said that no job is on the machine, and that none can land there.
 bool NoJobCanBeOn(const v1::Machine& machine, Context& context) {
-  if (!context.view.has_slurm || !MayRunSlurmd(machine)) return true;
+  if (!context.view.has_slurm || machine.spec().forced()) return true;
+  if (IsPermanent(machine)) return NoJobCanBeOnPermanent(machine, context);
+  if (!MayRunSlurmd(machine)) return true;
   if (!context.Recent(kSlurmNodes, machine.status().has_joined_at()
                                        ? context.view.started_at
                                        : ToTime(machine.spec().end_requested_at())))
@@ -29,11 +53,17 @@ bool NoJobCanBeOn(const v1::Machine& machine, Context& context) {
   return !node->busy() && (closed || (current && IsReady(*current)));
 }
 
-// The record of a lost machine is what makes the type tell Slurm, so it stays until Slurm knows.
+// The record of a lost machine is what makes its type or cluster tell Slurm, so it stays until
+// Slurm knows.
 bool SlurmKnowsOfLoss(const v1::Machine& machine, Context& context) {
   const View& view = context.view;
   const std::string& name = machine.spec().node();
-  if (!view.has_slurm || !machine.status().has_lost_at() || !MayRunSlurmd(machine)) return true;
+  if (!view.has_slurm || !MayRunSlurmd(machine) || machine.spec().login()) return true;
+  if (IsPermanent(machine)) {
+    return context.Recent(kSlurmNodes, ToTime(machine.status().terminating_at())) &&
+           !view.slurm_nodes.Get(name).dynamic;
+  }
+  if (!machine.status().has_lost_at()) return true;
   if (!context.Fresh(kSlurmNodes, ToTime(machine.status().lost_at()))) return false;
   const SlurmNode* node = view.slurm_nodes.Find(name);
   return !node || node->power != SlurmNode::Power::kUp || view.CurrentMachine(name) ||
@@ -53,6 +83,36 @@ bool ConsoleIsKept(v1::Machine& machine, Context& context) {
   return true;
 }
 
+// The last event keeps the machine, for `nodes list --terminated`.
+void Record(const v1::Machine& machine, v1::Event& event) {
+  About(machine, event);
+  *event.mutable_ended_machine() = machine;
+}
+
+// An instance whose tags were removed is in no listing, so it is asked for by its id.
+Fate FollowUnlisted(v1::Machine& machine, absl::Time missing_since, Context& context) {
+  const Scope scope = ScopeOf(machine.spec().offer());
+  const absl::Time since = std::max(missing_since, ToTime(machine.spec().end_requested_at()));
+  const absl::Duration wait =
+      machine.status().has_terminating_at() ? kForgetTerminated : kForgetUnseen;
+  for (const auto& reply : context.Results<GetInstance>()) {
+    if (reply.failure && reply.failure->kind == Failure::Kind::kNotFound &&
+        context.view.ReadingOf(InstancesIn(scope)).started_at >= since + wait) {
+      if (IsPermanent(machine) && !machine.status().has_lost_at()) {
+        if (!machine.spec().node().empty() && !NoJobCanBeOn(machine, context)) break;
+        *machine.mutable_status()->mutable_lost_at() = context.stamp();
+      }
+      if (!SlurmKnowsOfLoss(machine, context)) break;
+      Record(machine, context.Warn("Forgotten", "the cloud no longer knows its instance"));
+      return Fate::kForget;
+    }
+  }
+  context.Do(GetInstance{scope, machine.status().instance_id()});
+  return Fate::kKeep;
+}
+
+}  // namespace
+
 void MarkTerminating(v1::Machine& machine, Context& context) {
   v1::Machine::Status& status = *machine.mutable_status();
   if (status.phase() != v1::Machine::TERMINATING) {
@@ -63,25 +123,15 @@ void MarkTerminating(v1::Machine& machine, Context& context) {
   status.clear_message();
 }
 
-// An instance whose tags were removed is in no listing, so it is asked for by its id.
-Fate FollowUnlisted(const v1::Machine& machine, absl::Time missing_since, Context& context) {
-  const Scope scope = ScopeOf(machine.spec().offer());
-  const absl::Time since = std::max(missing_since, ToTime(machine.spec().end_requested_at()));
-  const absl::Duration wait =
-      machine.status().has_terminating_at() ? kForgetTerminated : kForgetUnseen;
-  for (const auto& reply : context.Results<GetInstance>()) {
-    if (reply.failure && reply.failure->kind == Failure::Kind::kNotFound &&
-        context.view.ReadingOf(InstancesIn(scope)).started_at >= since + wait) {
-      if (!SlurmKnowsOfLoss(machine, context)) break;
-      About(machine, context.Warn("Forgotten", "the cloud no longer knows its instance"));
-      return Fate::kForget;
-    }
+bool IsDueForTermination(const v1::Machine& machine, Context& context) {
+  const v1::Machine::Status& status = machine.status();
+  if (!context.view.instances.Get(status.instance_id()).instance.live()) return false;
+  if (status.has_terminating_at() &&
+      !context.Reached(ToTime(status.terminating_at()) + kTerminationLag)) {
+    return false;
   }
-  context.Do(GetInstance{scope, machine.status().instance_id()});
-  return Fate::kKeep;
+  return !machine.spec().keep_console() && NoJobCanBeOn(machine, context);
 }
-
-}  // namespace
 
 Fate Terminate(v1::Machine& machine, Context& context) {
   const View& view = context.view;
@@ -101,7 +151,7 @@ Fate Terminate(v1::Machine& machine, Context& context) {
   }
   if (seen && seen->instance.state == Instance::State::kTerminated) {
     if (!SlurmKnowsOfLoss(machine, context)) return Fate::kKeep;
-    About(machine, context.Note("Terminated", machine.spec().end_reason()));
+    Record(machine, context.Note("Terminated", machine.spec().end_reason()));
     return Fate::kForget;
   }
 
@@ -115,10 +165,16 @@ Fate Terminate(v1::Machine& machine, Context& context) {
     const absl::Time missing_since = seen ? *seen->missing_since : view.started_at;
     if (FollowUnlisted(machine, missing_since, context) == Fate::kForget) return Fate::kForget;
   }
-  if (leaving || (status.has_terminating_at() && !context.Reached(asked_at + kTerminationLag))) {
-    return Fate::kKeep;
+  if (leaving || !ConsoleIsKept(machine, context)) return Fate::kKeep;
+  if (machine.spec().node().empty() && status.address().empty() && !status.has_terminating_at()) {
+    status.set_address(view.instances.Get(status.instance_id()).address);
+    LearnAddress(machine, ToTime(status.accepted_at()), context);
   }
-  if (ConsoleIsKept(machine, context) && NoJobCanBeOn(machine, context)) {
+  // A scale set removes its own members, one at a time.
+  const Key set{Kind::kScaleSet, machine.spec().scale_set()};
+  if (!set.name.empty()) context.Await(set);
+  const v1::ScaleSet::Status& of_set = view.All<v1::ScaleSet>().Get(set.name).status();
+  if ((of_set.id().empty() || of_set.deleting()) && IsDueForTermination(machine, context)) {
     context.Do(TerminateInstance{scope, status.instance_id(), machine.spec().node()});
   }
   return Fate::kKeep;

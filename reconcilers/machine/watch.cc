@@ -6,8 +6,6 @@
 namespace mgmt {
 namespace {
 
-constexpr int kTriesToExplain = 3;
-
 // A machine that had less than half of the boot timeout is not to blame for missing it.
 bool HadTimeToBoot(const v1::Machine& machine, const Context& context) {
   const auto* queue = context.view.Find<v1::Queue>(machine.spec().queue());
@@ -73,6 +71,11 @@ void Lose(v1::Machine& machine, const std::string& cause, Context& context) {
     ExpectRequeue(job.id, spec, context);
   });
   RequestEnd(machine, cause, context);
+  if (const auto* stored = context.view.Find<v1::PermanentCluster>(machine.spec().cluster())) {
+    v1::PermanentCluster cluster = *stored;
+    cluster.mutable_status()->set_unreplaced(cluster.status().unreplaced() + 1);
+    context.Put(std::move(cluster));
+  }
 }
 
 // A dropped agent stream is the first sign of a lost instance.
@@ -91,7 +94,9 @@ void FollowCloud(v1::Machine& machine, Context& context) {
   if (!context.Fresh(InstancesIn(ScopeOf(offer)), context.view.started_at)) return;
   const SeenInstance* seen = context.view.instances.Find(status.instance_id());
   const AgentState& agent = context.view.agents.Get(machine.meta().name());
-  const bool stopped = seen && seen->instance.state == Instance::State::kStopped;
+  // Whoever stops a permanent node wants it back, with its disks.
+  const bool stopped =
+      !IsPermanent(machine) && seen && seen->instance.state == Instance::State::kStopped;
   if (!seen || (seen->instance.live() && (!stopped || agent.connected))) {
     // A stopped instance may have been started again.
     if (status.has_lost_at()) status.clear_lost_at();
@@ -113,7 +118,7 @@ void FollowCloud(v1::Machine& machine, Context& context) {
 }  // namespace
 
 void Watch(v1::Machine& machine, Context& context) {
-  FollowSlurm(machine, context);
+  if (!IsPermanent(machine)) FollowSlurm(machine, context);
   if (!IsEnding(machine) && !machine.status().instance_id().empty()) FollowCloud(machine, context);
 }
 

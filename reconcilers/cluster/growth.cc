@@ -1,0 +1,102 @@
+#include "reconcilers/cluster/growth.h"
+
+#include "absl/strings/str_cat.h"
+#include "reconcilers/capacity/shortage.h"
+#include "reconcilers/offers.h"
+
+namespace mgmt {
+namespace {
+
+constexpr absl::Duration kCapacityInterval = absl::Minutes(2);
+
+bool IsClaimed(const std::string& fabric, const View& view) {
+  return std::ranges::any_of(view.Clusters(), [&](const v1::PermanentCluster* cluster) {
+    return WantedSizes(*cluster).contains(fabric);
+  });
+}
+
+// Free hosts by fabric, the cluster's own racks first. Nothing until the cloud has answered.
+std::optional<std::vector<std::pair<std::string, int>>> FreeHosts(const Sizes& wanted,
+                                                                  const Context& context) {
+  for (const auto& reply : context.Results<ReadCapacity>()) {
+    if (!reply.value) break;
+    // Where the cloud gives no number, one host is tried at a time.
+    const int free = reply.value->has_free_hosts() ? reply.value->free_hosts() : 1;
+    return {{{"", reply.value->available() ? free : 0}}};
+  }
+  for (const auto& reply : context.Results<ListFabrics>()) {
+    if (!reply.value) break;
+    std::vector<std::pair<std::string, int>> free;
+    for (const v1::Fabric& fabric : *reply.value) {
+      if (wanted.contains(fabric.id())) {
+        free.emplace(free.begin(), fabric.id(), fabric.free_hosts());
+      } else if (fabric.unused() && !IsClaimed(fabric.id(), context.view)) {
+        free.emplace_back(fabric.id(), fabric.free_hosts());
+      }
+    }
+    return free;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+int Headroom(const v1::ClusterSpec& spec, const std::string& fabric, const Sizes& sizes) {
+  const int in_cluster = spec.grow_to() - Total(sizes);
+  const auto rack = std::ranges::find(spec.racks(), fabric, &v1::RackSpec::fabric);
+  if (rack == spec.racks().end() || rack->grow_to() == 0) return in_cluster;
+  const int in_rack = rack->grow_to() - SizeOn(fabric, sizes);
+  return spec.grow_to() > 0 ? std::min(in_rack, in_cluster) : in_rack;
+}
+
+void SetGrown(v1::PermanentCluster& cluster, const Sizes& sizes) {
+  const Sizes declared = DeclaredSizes(cluster.spec());
+  cluster.mutable_status()->clear_grown();
+  for (const auto& [fabric, size] : sizes) {
+    if (size <= SizeOn(fabric, declared)) continue;
+    v1::RackSpec& grown = *cluster.mutable_status()->add_grown();
+    grown.set_fabric(fabric);
+    grown.set_size(size);
+  }
+}
+
+void TakeUpFreeHosts(v1::PermanentCluster& cluster, const Sizes& staying, Context& context) {
+  Sizes wanted = WantedSizes(cluster);
+  bool filled = true;
+  bool may_grow = false;
+  for (auto& [fabric, size] : wanted) {
+    const bool limited = RoomFor(OfferFor(cluster, fabric), context.view, context.now).limited();
+    if (limited) size = std::min(size, SizeOn(fabric, staying));
+    filled &= limited || SizeOn(fabric, staying) >= size;
+  }
+  SetGrown(cluster, wanted);
+  wanted = WantedSizes(cluster);
+  for (const auto& [fabric, size] : wanted)
+    may_grow |= Headroom(cluster.spec(), fabric, wanted) > 0;
+  if (!filled || !(may_grow || cluster.spec().grow_to() > Total(wanted))) return;
+
+  v1::PermanentCluster::Status& status = *cluster.mutable_status();
+  if (const auto free = FreeHosts(wanted, context)) {
+    const int before = Total(wanted);
+    for (const auto& [fabric, hosts] : *free) {
+      const int more = std::min(hosts, Headroom(cluster.spec(), fabric, wanted));
+      const Room room = RoomFor(OfferFor(cluster, fabric), context.view, context.now);
+      if (more > 0 && !room.limited()) wanted[fabric] += more;
+    }
+    SetGrown(cluster, wanted);
+    *status.mutable_capacity_read_at() = context.stamp();
+    if (Total(wanted) > before) {
+      context.Note("TakingUp", absl::StrCat(Total(wanted) - before, " free host(s)"))
+          .set_cluster(cluster.meta().name());
+    }
+  }
+  if (!context.Reached(ToTime(status.capacity_read_at()) + kCapacityInterval)) return;
+  const v1::Offer offer = OfferFor(cluster, "");
+  if (cluster.blueprint().form() == v1::MEMORY_CLUSTERS) {
+    context.Do(ListFabrics{ScopeOf(offer), offer.zone()});
+  } else {
+    context.Do(ReadCapacity{offer});
+  }
+}
+
+}  // namespace mgmt

@@ -1,0 +1,210 @@
+// Instances become machines, and machines get their names.
+#include <arpa/inet.h>
+
+#include <set>
+#include <unordered_map>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "reconcilers/cluster/pass.h"
+#include "reconcilers/group.h"
+#include "reconcilers/machine/lifecycle.h"
+#include "reconcilers/offers.h"
+
+namespace mgmt {
+namespace {
+
+constexpr char kFromTags[] = "taken back from its tags";
+
+// The fabric of each scale set that the cluster has or had, by its name.
+std::map<std::string, std::string> FabricsBySet(const v1::PermanentCluster& cluster,
+                                                const View& view) {
+  std::map<std::string, std::string> fabrics;
+  const auto add = [&](const std::string& fabric) {
+    fabrics[ScaleSetName(cluster, fabric)] = fabric;
+  };
+  for (const auto& [fabric, size] : DeclaredSizes(cluster.spec())) add(fabric);
+  for (const v1::RackSpec& grown : cluster.status().grown()) add(grown.fabric());
+  view.All<v1::ScaleSet>().ForEach([&](const std::string&, const v1::ScaleSet& set) {
+    if (set.spec().cluster() == cluster.meta().name()) add(set.spec().offer().fabric());
+  });
+  return fabrics;
+}
+
+void CloseEnrolment(v1::Machine& machine, const Context& context) {
+  machine.mutable_status()->set_phase(v1::Machine::ENROLLED);
+  *machine.mutable_status()->mutable_enrolled_at() = context.stamp();
+}
+
+void TakeIn(const Instance& instance, const std::string& fabric, ClusterPass& pass) {
+  Context& context = pass.context;
+  v1::Machine machine = MachineOfCluster(pass.cluster, fabric);
+  const bool has_name =
+      !instance.machine.empty() && !context.view.Find<v1::Machine>(instance.machine);
+  machine.mutable_meta()->set_name(has_name ? instance.machine : MemberName(instance.id));
+  if (!instance.image.empty()) machine.mutable_spec()->mutable_offer()->set_image(instance.image);
+  machine.mutable_spec()->set_adopted(instance.adopted);
+  const auto& type = context.view.All<v1::InstanceType>().Get(machine.spec().instance_type());
+  machine.mutable_spec()->set_probe(type.status().breaker().has_probe_at());
+  v1::Machine::Status& status = *machine.mutable_status();
+  status.set_phase(v1::Machine::PROVISIONING);
+  status.set_instance_id(instance.id);
+  status.set_tagged(instance.adopted);
+  *status.mutable_accepted_at() = context.stamp();
+  if (instance.adopted || machine.spec().login()) {
+    TakeBack(machine, kFromTags, context);
+  } else if (instance.scale_set.empty()) {
+    CloseEnrolment(machine, context);
+  } else {
+    About(machine, context.Note("Launched", Describe(machine.spec().offer())));
+  }
+  context.Put(std::move(machine));
+}
+
+// After the loss of the database, what holds the instances must be found again to be deleted.
+void RecallHolders(const std::string& fabric, ClusterPass& pass) {
+  const v1::Form form = pass.cluster.blueprint().form();
+  if (NeedsGroup(form)) NeedGroup(OfferFor(pass.cluster, fabric), pass.context);
+  if (!UsesScaleSets(form)) return;
+  v1::ScaleSet set = ScaleSetOf(pass.cluster, fabric, pass.context.view);
+  if (!set.status().id().empty() || set.status().has_changed_at()) return;
+  *set.mutable_status()->mutable_changed_at() = pass.context.stamp();
+  pass.context.Put(std::move(set));
+}
+
+// The address's offset in the range plus one, or zero if it is not in it.
+int64_t NumberOf(const std::string& address, const std::string& range) {
+  const std::pair<std::string, std::string> cidr = absl::StrSplit(range, '/');
+  in_addr host{};
+  in_addr network{};
+  int bits = 0;
+  if (inet_pton(AF_INET, address.c_str(), &host) != 1 ||
+      inet_pton(AF_INET, cidr.first.c_str(), &network) != 1 ||
+      !absl::SimpleAtoi(cidr.second, &bits)) {
+    return 0;
+  }
+  const int64_t offset = int64_t{ntohl(host.s_addr)} - ntohl(network.s_addr);
+  return offset >= 0 && offset < (int64_t{1} << (32 - bits)) ? offset + 1 : 0;
+}
+
+class Namer {
+ public:
+  explicit Namer(ClusterPass& pass) : pass_(pass), view_(pass.context.view) {
+    view_.slurm_nodes.ForEach([&](const std::string& name, const SlurmNode& node) {
+      if (node.dynamic) slurm_names_[node.address] = name;
+    });
+  }
+
+  void Name(const v1::Machine*& unnamed) {
+    const std::string address = unnamed->status().address();
+    const auto in_slurm = slurm_names_.find(address);
+    const bool at_work = in_slurm != slurm_names_.end();
+    std::string name = view_.instances.Get(unnamed->status().instance_id()).instance.node;
+    if (at_work) name = in_slurm->second;
+    if (name.empty()) name = NameFor(address);
+    // The last machine at this address keeps the name until Slurm has forgotten it.
+    if (!view_.MachinesOf(name).empty() || !given_.insert(name).second) {
+      for (const v1::Machine* holder : view_.MachinesOf(name)) pass_.context.Await(KeyOf(*holder));
+      pass_.context.Poll(InstancesIn(ScopeOf(unnamed->spec().offer())), absl::Seconds(30));
+      return pass_.Say(absl::StrCat("the last instance of ", name, " has yet to end"));
+    }
+    v1::Machine& machine = pass_.Edit(unnamed);
+    machine.mutable_spec()->set_node(name);
+    if (at_work && !machine.status().has_joined_at()) TakeBack(machine, kFromTags, pass_.context);
+  }
+
+ private:
+  // Another subnet or the site may have the name that the address gives.
+  bool IsTaken(const std::string& name, const std::string& address) const {
+    const std::vector<const v1::Machine*> holders = view_.MachinesOf(name);
+    if (!holders.empty()) return holders.front()->status().address() != address;
+    return given_.contains(name) || view_.slurm_nodes.Find(name) || view_.TypeOfNode(name) ||
+           declared_.contains(name);
+  }
+
+  std::string NameFor(const std::string& address) {
+    const v1::Blueprint& blueprint = pass_.cluster.blueprint();
+    int64_t own = NumberOf(address, blueprint.subnet_range());
+    for (int64_t& number = own > 0 ? own : lowest_free_;; ++number) {
+      std::string name = absl::StrCat(blueprint.hostname_convention(), "-", number);
+      if (!IsTaken(name, address)) return name;
+    }
+  }
+
+  static std::set<std::string> DeclaredNames(const View& view) {
+    std::set<std::string> names;
+    for (const v1::PermanentCluster* cluster : view.Clusters()) {
+      names.insert(cluster->spec().names().begin(), cluster->spec().names().end());
+    }
+    return names;
+  }
+
+  ClusterPass& pass_;
+  const View& view_;
+  const std::set<std::string> declared_ = DeclaredNames(view_);
+  // Of dynamic nodes, by address.
+  std::unordered_map<std::string, std::string> slurm_names_;
+  std::set<std::string> given_;
+  int64_t lowest_free_ = 1;
+};
+
+}  // namespace
+
+void TakeBack(v1::Machine& machine, const std::string& how, Context& context) {
+  CloseEnrolment(machine, context);
+  machine.mutable_status()->set_phase(v1::Machine::READY);
+  machine.mutable_status()->set_slurmd_generation(1);
+  *machine.mutable_status()->mutable_joined_at() = context.stamp();
+  About(machine, context.Note("Adopted", how));
+}
+
+v1::Machine MachineOfCluster(const v1::PermanentCluster& cluster, const std::string& fabric) {
+  v1::Machine machine;
+  v1::Machine::Spec& spec = *machine.mutable_spec();
+  spec.set_cluster(cluster.meta().name());
+  spec.set_scale_set(ScaleSetName(cluster, fabric));
+  spec.set_instance_type(cluster.spec().instance_type());
+  spec.set_queue(cluster.blueprint().queue());
+  spec.set_login(cluster.blueprint().queue().empty());
+  *spec.mutable_offer() = OfferFor(cluster, fabric);
+  return machine;
+}
+
+bool TakeInInstances(ClusterPass& pass) {
+  const View& view = pass.context.view;
+  const std::map<std::string, std::string> fabrics = FabricsBySet(pass.cluster, view);
+  std::set<std::string> entered;
+  view.instances.ForEach([&](const std::string& id, const SeenInstance& seen) {
+    const Instance& instance = seen.instance;
+    if (instance.cluster != pass.cluster.meta().name() || !view.IsStray(seen)) return;
+    const auto fabric = fabrics.find(instance.scale_set);
+    // What remains is a stray, and is reported.
+    if (fabric == fabrics.end() || seen.missing_since || view.Find<v1::Machine>(MemberName(id)) ||
+        seen.scope != ScopeOf(pass.cluster.blueprint().offer()) ||
+        (instance.adopted && !pass.cluster.has_adoption())) {
+      return;
+    }
+    TakeIn(instance, fabric->second, pass);
+    entered.insert(fabric->second);
+  });
+  for (const std::string& fabric : entered) RecallHolders(fabric, pass);
+  return !entered.empty();
+}
+
+void NameMachines(ClusterPass& pass) {
+  const View& view = pass.context.view;
+  std::optional<Namer> namer;
+  for (const v1::Machine*& machine : pass.machines) {
+    const v1::Machine::Status& status = machine->status();
+    if (!machine->spec().node().empty() || status.address().empty() ||
+        status.has_terminating_at()) {
+      continue;
+    }
+    if (view.has_slurm && !pass.context.Fresh(kSlurmNodes, CreatedAt(*machine))) continue;
+    if (!namer) namer.emplace(pass);
+    namer->Name(machine);
+  }
+}
+
+}  // namespace mgmt

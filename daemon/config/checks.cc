@@ -7,6 +7,7 @@
 #include <optional>
 #include <regex>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -15,13 +16,6 @@
 
 namespace mgmt::config {
 namespace {
-
-bool Fits(const std::string& value, const Format& format) {
-  thread_local std::map<const char*, std::regex> compiled;
-  const std::regex& pattern = compiled.try_emplace(format.pattern, format.pattern).first->second;
-  // The length comes first, because matching recurses once for each letter.
-  return value.size() <= format.max_bytes && std::regex_match(value, pattern);
-}
 
 std::optional<uint32_t> ParseIpv4(const std::string& text) {
   in_addr address{};
@@ -35,6 +29,13 @@ void RefuseAsNot(const Place& map, absl::string_view key, const std::string& val
 }
 
 }  // namespace
+
+bool Fits(const std::string& value, const Format& format) {
+  thread_local std::map<const char*, std::regex> compiled;
+  const std::regex& pattern = compiled.try_emplace(format.pattern, format.pattern).first->second;
+  // The length comes first, because matching recurses once for each letter.
+  return value.size() <= format.max_bytes && std::regex_match(value, pattern);
+}
 
 void Require(const Place& map, absl::string_view key, const std::string& value,
              absl::string_view why) {
@@ -51,6 +52,13 @@ void CheckRange(const Place& map, absl::string_view key, int64_t value, int64_t 
   map.Refuse(key, absl::StrCat("must be from ", low, " to ", high, ", not ", value));
 }
 
+void CheckGrowTo(const Place& map, int grow_to, int size, int limit) {
+  CheckRange(map, "grow_to", grow_to, 0, limit);
+  if (grow_to == 0 || grow_to > size) return;
+  map.Refuse("grow_to",
+             absl::StrCat("is ", grow_to, ", and must be above the size, which is ", size));
+}
+
 void CheckOneOf(const Place& map, absl::string_view key, const std::string& value,
                 const std::vector<std::string>& choices) {
   if (value.empty() || std::ranges::count(choices, value) > 0) return;
@@ -60,7 +68,7 @@ void CheckOneOf(const Place& map, absl::string_view key, const std::string& valu
 void CheckOcid(const Place& map, absl::string_view key, const std::string& value,
                const std::vector<std::string>& kinds) {
   if (value.empty()) return;
-  if (!Fits(value, {R"(ocid1\.[a-z0-9]+\.[a-z0-9]+(\.[a-z0-9-]*){1,2}\.[A-Za-z0-9_-]+)"})) {
+  if (!Fits(value, {R"(ocid1\.[a-z0-9-]+\.[a-z0-9]+(\.[a-z0-9-]*){1,2}\.[A-Za-z0-9_-]+)"})) {
     RefuseAsNot(map, key, value, "an OCID such as ocid1." + kinds[0] + ".oc1.<region>.<id>");
     return;
   }
@@ -85,6 +93,18 @@ void CheckCidr(const Place& map, absl::string_view key, const std::string& value
 void CheckHostAddress(const Place& map, absl::string_view key, const std::string& value) {
   if (value.empty() || ParseIpv4(value).value_or(0) != 0) return;
   RefuseAsNot(map, key, value, "the IPv4 address of a host, such as 172.16.0.2");
+}
+
+void Claims::Claim(const Place& value_place, absl::string_view key, const std::string& value) {
+  if (value.empty()) return;
+  const auto [first, fresh] = first_.emplace(absl::AsciiStrToLower(value), value_place);
+  if (fresh) return;
+  value_place.RefuseValue(
+      key, absl::StrCat("duplicate ", what_, " ", Quote(value), "; see ", first->second.Mention()));
+}
+
+bool Claims::Has(const std::string& value) const {
+  return first_.contains(absl::AsciiStrToLower(value));
 }
 
 }  // namespace mgmt::config

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -24,7 +25,13 @@ inline constexpr Format kSlurmName{
     "[A-Za-z0-9][A-Za-z0-9_.-]*",
     "a name of at most 64 letters, digits, '_', '.' and '-' that starts with a letter or digit",
     64};
+// A host name has at most 63 letters, and "-100000" takes seven.
+inline constexpr Format kHostPrefix{
+    "[A-Za-z][A-Za-z0-9-]*",
+    "the start of a host name: a letter, then at most 55 letters, digits and hyphens", 56};
 inline constexpr int kMaxIdleSeconds = 366 * 24 * 3600;
+
+bool Fits(const std::string& value, const Format& format);
 
 void Require(const Place& map, absl::string_view key, const std::string& value,
              absl::string_view why = "");
@@ -33,6 +40,9 @@ void CheckFormat(const Place& map, absl::string_view key, const std::string& val
                  const Format& format);
 
 void CheckRange(const Place& map, absl::string_view key, int64_t value, int64_t low, int64_t high);
+
+// The key `grow_to`, which is zero or above the size.
+void CheckGrowTo(const Place& map, int grow_to, int size, int limit);
 
 void CheckOneOf(const Place& map, absl::string_view key, const std::string& value,
                 const std::vector<std::string>& choices);
@@ -45,5 +55,20 @@ void CheckCidr(const Place& map, absl::string_view key, const std::string& value
 
 // Refuses 0.0.0.0 too, which no other host can reach.
 void CheckHostAddress(const Place& map, absl::string_view key, const std::string& value);
+
+// Values that may be used once. They differ in more than case, which Slurm and DNS ignore.
+class Claims {
+ public:
+  // `what` is their noun, such as "name".
+  explicit Claims(const char* what) : what_(what) {}
+
+  // Reports a repeat at `value_place`, which stands under `key`.
+  void Claim(const Place& value_place, absl::string_view key, const std::string& value);
+  bool Has(const std::string& value) const;
+
+ private:
+  const char* what_;
+  std::map<std::string, Place> first_;
+};
 
 }  // namespace mgmt::config

@@ -15,10 +15,6 @@ constexpr Format kShape{"[A-Za-z0-9][A-Za-z0-9._-]*", "a shape such as VM.Standa
 constexpr Format kDomain{"[A-Za-z0-9]+:[A-Za-z0-9-]+-(AD|ad)-[0-9]+",
                          "an availability domain with its prefix, such as Uocm:PHX-AD-1"};
 constexpr Format kFaultDomain{"FAULT-DOMAIN-[1-3]", "FAULT-DOMAIN-1, -2 or -3"};
-// A host name has at most 63 letters, and "-100000" takes seven.
-constexpr Format kHostPrefix{
-    "[A-Za-z][A-Za-z0-9-]*",
-    "the start of a host name: a letter, then at most 55 letters, digits and hyphens", 56};
 constexpr Format kWord{"[A-Za-z0-9_.-]+", "one word"};
 
 bool IsFlex(const std::string& shape) { return absl::EndsWithIgnoreCase(shape, "Flex"); }
@@ -70,6 +66,7 @@ v1::Offer OwnOffer(const v1::InstanceTypeSpec& type) {
   offer.set_existing_group(type.compute_cluster_id());
   offer.set_preemptible(type.preemptible());
   offer.set_capacity_reservation(type.capacity_reservation_id());
+  if (type.has_bios()) *offer.mutable_bios() = type.bios();
   return offer;
 }
 
@@ -88,14 +85,41 @@ void CheckOfferKeys(const Place& place, const Keys& keys) {
   CheckRange(place, "instance_pool_memory", keys.instance_pool_memory(), 0, 65'536);
 }
 
-// Rules between the keys of a type, or of a type with one of its fallbacks. A fallback answers
-// only for what it brings about itself, and `inherited` is null for the type.
-void CheckOffer(const Place& place, const v1::InstanceTypeSpec& type,
-                const v1::InstanceTypeSpec* inherited) {
-  using Spec = v1::InstanceTypeSpec;
-  const auto rule = [&](absl::string_view key, absl::string_view cause, auto broken) {
+using Spec = v1::InstanceTypeSpec;
+
+// Reports a broken rule between the keys of a type, or of a type with one of its fallbacks. A
+// fallback answers only for what it brings about itself, and `inherited` is null for the type.
+struct KeyRules {
+  const Place& place;
+  const Spec& type;
+  const Spec* inherited = nullptr;
+
+  void operator()(absl::string_view key, absl::string_view cause,
+                  bool (*broken)(const Spec&)) const {
     if (broken(type) && (inherited == nullptr || !broken(*inherited))) place.Refuse(key, cause);
-  };
+  }
+};
+
+// `why` completes "is required ...".
+void CheckLaunchKeys(const KeyRules& rule, absl::string_view why) {
+  const std::string needed = absl::StrCat("is required ", why);
+  rule("availability_domain", needed,
+       [](const Spec& spec) { return spec.availability_domain().empty(); });
+  rule("target_compartment_id", needed,
+       [](const Spec& spec) { return spec.target_compartment_id().empty(); });
+  rule("private_subnet_id", needed,
+       [](const Spec& spec) { return spec.private_subnet_id().empty(); });
+  rule("image_id", needed + ", unless it has a marketplace_listing",
+       [](const Spec& spec) { return !spec.use_marketplace_image() && spec.image_id().empty(); });
+  rule("marketplace_listing", "is required while use_marketplace_image is true",
+       [](const Spec& spec) {
+         return spec.use_marketplace_image() && spec.marketplace_listing().empty();
+       });
+  rule("instance_pool_ocpus", needed + " with a Flex shape, and must be at least 1",
+       [](const Spec& spec) { return IsFlex(spec.shape()) && spec.instance_pool_ocpus() == 0; });
+}
+
+void CheckOffer(const KeyRules& rule) {
   rule("shape", "is required", [](const Spec& spec) { return spec.shape().empty(); });
   rule("preemptible", "cannot go with RDMA, which is on unless the type has rdma_enabled: false",
        [](const Spec& spec) { return spec.preemptible() && spec.rdma_enabled(); });
@@ -107,28 +131,23 @@ void CheckOffer(const Place& place, const v1::InstanceTypeSpec& type,
        });
   rule("compute_cluster_id", "needs rdma_enabled: true",
        [](const Spec& spec) { return !spec.compute_cluster_id().empty() && !spec.rdma_enabled(); });
-  if (type.permanent()) return;
-  constexpr char kNeeded[] = "is required for an on-demand type";
-  rule("availability_domain", kNeeded,
-       [](const Spec& spec) { return spec.availability_domain().empty(); });
-  rule("private_subnet_id", kNeeded,
-       [](const Spec& spec) { return spec.private_subnet_id().empty(); });
-  rule("image_id", kNeeded, [](const Spec& spec) { return spec.image_id().empty(); });
-  rule("instance_pool_ocpus", "is required for an on-demand Flex shape, and must be at least 1",
-       [](const Spec& spec) { return IsFlex(spec.shape()) && spec.instance_pool_ocpus() == 0; });
+  rule("bios", "is for bare metal shapes, whose names start with BM.", [](const Spec& spec) {
+    return spec.has_bios() && !absl::StartsWithIgnoreCase(spec.shape(), "BM.");
+  });
+  if (!rule.type.permanent()) CheckLaunchKeys(rule, "for an on-demand type");
 }
 
 void CheckOnDemand(const Place& place, const v1::InstanceTypeSpec& type) {
   if (!type.stand_alone()) place.Refuse("stand_alone", "must be true when permanent is false");
-  if (type.use_marketplace_image()) {
-    place.Refuse(
-        place.Has("use_marketplace_image") ? "use_marketplace_image" : "marketplace_listing",
-        "an on-demand type cannot use a marketplace image yet; set image_id, and "
-        "use_marketplace_image: false");
-    place.Settle("image_id");
-  }
   Require(place, "hostname_convention", type.hostname_convention(), "for an on-demand type");
-  Require(place, "target_compartment_id", type.target_compartment_id(), "for an on-demand type");
+}
+
+void CheckBios(const Place& place, const v1::Bios& bios) {
+  CheckOneOf(place, "numa_nodes_per_socket", bios.numa_nodes_per_socket(),
+             {"NPS0", "NPS1", "NPS2", "NPS4", "NPS6"});
+  if (!bios.has_percentage_of_cores_enabled()) return;
+  CheckOneOf(place, "percentage_of_cores_enabled", absl::StrCat(bios.percentage_of_cores_enabled()),
+             {"25", "50", "75", "100"});
 }
 
 void CheckFallbacks(const Place& place, const v1::InstanceTypeSpec& type) {
@@ -141,7 +160,7 @@ void CheckFallbacks(const Place& place, const v1::InstanceTypeSpec& type) {
     const Place item = place.At("fallback").Item(i);
     const v1::InstanceTypeSpec merged = WithFallback(type, type.fallback(i));
     CheckOfferKeys(item, type.fallback(i));
-    CheckOffer(item, merged, &type);
+    CheckOffer({item, merged, &type});
     if (!offers.insert(OwnOffer(merged).ShortDebugString()).second && !item.Flawed()) {
       item.Refuse("fallback", "changes nothing: it repeats the type or an earlier fallback");
     }
@@ -173,6 +192,7 @@ void FillTypeDefaults(v1::InstanceTypeSpec& type) {
   filled.set_preemptible(false);
   filled.MergeFrom(type);
   if (!filled.change_hostname()) absl::AsciiStrToLower(filled.mutable_hostname_convention());
+  if (filled.bios().ByteSizeLong() == 0) filled.clear_bios();
   type = std::move(filled);
 }
 
@@ -202,14 +222,32 @@ void CheckType(const Place& place, const v1::InstanceTypeSpec& type) {
   CheckRange(place, "warm_nodes", type.warm_nodes(), 0, kMaxNodes);
   if (!type.permanent()) CheckOnDemand(place, type);
   CheckOfferKeys(place, type);
-  CheckOffer(place, type, nullptr);
+  CheckOffer({place, type});
+  CheckBios(place.At("bios"), type.bios());
   CheckFallbacks(place, type);
 }
 
-std::vector<v1::Offer> OffersOf(const v1::InstanceTypeSpec& type) {
+void CheckTypeForCluster(const Place& place, const v1::InstanceTypeSpec& type, bool login) {
+  CheckLaunchKeys({place, type}, "for a cluster's type");
+  if (FormOf(type, login) == v1::CLUSTER_NETWORK && !type.compute_cluster_id().empty()) {
+    place.Refuse("compute_cluster_id",
+                 "needs stand_alone: true, since a cluster network has no compute cluster");
+  }
+}
+
+v1::Form FormOf(const v1::InstanceTypeSpec& type, bool login) {
+  if (login) return v1::INSTANCES;
+  if (absl::StrContains(type.shape(), "GPU.GB")) return v1::MEMORY_CLUSTERS;
+  if (type.stand_alone()) return type.rdma_enabled() ? v1::COMPUTE_CLUSTER : v1::INSTANCES;
+  return type.rdma_enabled() ? v1::CLUSTER_NETWORK : v1::INSTANCE_POOL;
+}
+
+std::vector<v1::Offer> OffersOf(v1::InstanceTypeSpec type, const std::string& listed_image) {
+  if (type.use_marketplace_image()) type.set_image_id(listed_image);
   std::vector<v1::Offer> offers = {OwnOffer(type)};
   for (const v1::Fallback& fallback : type.fallback()) {
-    offers.push_back(OwnOffer(WithFallback(type, fallback)));
+    v1::Offer& offer = offers.emplace_back(OwnOffer(WithFallback(type, fallback)));
+    if (offer.image().empty()) offer.set_image(listed_image);
   }
   return offers;
 }

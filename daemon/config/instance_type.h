@@ -1,6 +1,7 @@
 // One instance type of the cluster file: its defaults, its rules and the offers that it stands for.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "daemon/config/place.h"
@@ -17,8 +18,15 @@ void FillTypeDefaults(v1::InstanceTypeSpec& type);
 // Checks all that needs neither the other types nor the cloud. The defaults must be filled in.
 void CheckType(const Place& place, const v1::InstanceTypeSpec& type);
 
-// The type's own offer, then one for each fallback.
-std::vector<v1::Offer> OffersOf(const v1::InstanceTypeSpec& type);
+// Checks that a permanent type has what a launch needs, which it may lack until a cluster uses it.
+void CheckTypeForCluster(const Place& place, const v1::InstanceTypeSpec& type, bool login);
+
+// How a cluster of this permanent type gets its instances.
+v1::Form FormOf(const v1::InstanceTypeSpec& type, bool login);
+
+// The type's own offer, then one for each fallback. `listed_image` is that of its marketplace
+// listing.
+std::vector<v1::Offer> OffersOf(v1::InstanceTypeSpec type, const std::string& listed_image = "");
 
 // Checks that a fallback can stand in for the node that Slurm was told about.
 void CheckFallbackHardware(const Place& fallback, const v1::Hardware& offered,

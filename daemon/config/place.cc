@@ -23,7 +23,7 @@ absl::Status Problems::ToStatus() const {
       lines.push_back(absl::StrCat("and ", found_.size() - kMaxProblemsShown, " more"));
       break;
     }
-    lines.push_back(OneLine(absl::StrCat(file_name_, ":", line, ": ", text), kMaxProblemBytes));
+    lines.push_back(OneLine(text, kMaxProblemBytes));
   }
   return absl::InvalidArgumentError(absl::StrJoin(lines, "\n"));
 }
@@ -38,6 +38,12 @@ Place Place::At(absl::string_view key) const {
   return absent;
 }
 
+Place Place::Within(const Yaml::Entry& entry) const {
+  Place inner(entry, *problems_);
+  if (inner.label_.empty()) inner.label_ = label_;
+  return inner;
+}
+
 bool Place::Has(absl::string_view key) const {
   for (const Yaml::Entry& entry : node_->entries) {
     if (entry.key != key) continue;
@@ -47,19 +53,31 @@ bool Place::Has(absl::string_view key) const {
   return false;
 }
 
-std::string Place::Locate(absl::string_view key) const {
-  return absl::StrCat(problems_->file_name_, ":", At(key).line_);
+std::string Place::Locate(absl::string_view key) const { return At(key).Location(); }
+
+std::string Place::Mention() const {
+  return line_ == 0 ? std::string(label_) : absl::StrCat("line ", line_);
+}
+
+std::string Place::Location() const {
+  return line_ == 0 ? std::string(label_) : absl::StrCat(problems_->file_name_, ":", line_);
+}
+
+void Place::Report(absl::string_view key, absl::string_view cause) const {
+  const std::string location = Location();
+  problems_->found_.emplace(line_,
+                            absl::StrCat(location, location.empty() ? "" : ": ", key, ": ", cause));
 }
 
 void Place::Refuse(absl::string_view key, absl::string_view cause) const {
   if (problems_->settled_.contains({node_, ""})) return;
   if (!problems_->settled_.emplace(node_, key).second) return;
-  problems_->found_.emplace(At(key).line_, absl::StrCat(key, ": ", cause));
+  At(key).Report(key, cause);
 }
 
 void Place::RefuseValue(absl::string_view key, absl::string_view cause) const {
   if (node_->kind != Yaml::Kind::kMap) Settle("");
-  problems_->found_.emplace(line_, absl::StrCat(OneLine(key, 60), ": ", cause));
+  Report(OneLine(key, 60), cause);
 }
 
 bool Place::Flawed() const {

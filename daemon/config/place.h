@@ -31,20 +31,22 @@ class Problems {
 class Place {
  public:
   Place(const Yaml::Entry& entry, Problems& problems)
-      : node_(entry.value.get()), line_(entry.line), problems_(&problems) {}
+      : node_(entry.value.get()), line_(entry.line), label_(node_->label), problems_(&problems) {}
 
   // The value of a key. For a key that is left out, an empty place at this one's line.
   Place At(absl::string_view key) const;
   // An item of this list.
   Place Item(int index) const { return Within(node_->entries.at(index)); }
-  Place Within(const Yaml::Entry& entry) const { return {entry, *problems_}; }
+  Place Within(const Yaml::Entry& entry) const;
 
   // Whether the key is there with a value that is not empty.
   bool Has(absl::string_view key) const;
   const Yaml& node() const { return *node_; }
   int line() const { return line_; }
-  // "file:line", of the key or else of this map.
+  // "file:line", of the key or else of this map. Without a line, the label.
   std::string Locate(absl::string_view key) const;
+  // How a message about another place refers to this one: "line 4", or the label.
+  std::string Mention() const;
 
   // Reports a key of this map, unless that key or this whole value was reported before.
   void Refuse(absl::string_view key, absl::string_view cause) const;
@@ -56,8 +58,12 @@ class Place {
   void Settle(absl::string_view key) const;
 
  private:
+  std::string Location() const;
+  void Report(absl::string_view key, absl::string_view cause) const;
+
   const Yaml* node_;
   int line_;
+  absl::string_view label_;
   Problems* problems_;
 };
 

@@ -123,15 +123,22 @@ absl::Status ReadField(const Place& place, const FieldDescriptor* field, Message
   return absl::OkStatus();
 }
 
-void RefuseUnknownKey(const Place& map, const Yaml::Entry& entry, const Message& message) {
-  std::vector<std::string> known;
+std::string NearestKey(const std::string& key, const Message& message,
+                       std::vector<std::string> known = {}) {
   for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
     known.emplace_back(message.GetDescriptor()->field(i)->name());
   }
-  const std::string nearest = NearestSpelling(entry.key, known);
+  return NearestSpelling(key, known);
+}
+
+std::string UnknownKey(const std::string& nearest) {
+  return nearest.empty() ? "unknown key" : "unknown key; did you mean " + nearest + "?";
+}
+
+void RefuseUnknownKey(const Place& map, const Yaml::Entry& entry, const Message& message) {
+  const std::string nearest = NearestKey(entry.key, message);
   map.Settle(nearest.empty() || map.Has(nearest) ? entry.key : nearest);
-  map.Within(entry).RefuseValue(
-      entry.key, nearest.empty() ? "unknown key" : "unknown key; did you mean " + nearest + "?");
+  map.Within(entry).RefuseValue(entry.key, UnknownKey(nearest));
 }
 
 void ReadKeys(const Place& map, bool top_level, Message& message) {
@@ -165,6 +172,32 @@ absl::StatusOr<Yaml::Entry> ReadMessage(const std::string& file_name, absl::stri
   }
   ReadKeys(Place(root, problems), true, message);
   return root;
+}
+
+absl::Status SetKey(Message& message, const std::string& key, const std::string& text,
+                    std::vector<std::string> other_keys) {
+  const size_t dot = key.find('.');
+  const std::string head = key.substr(0, dot);
+  const auto refuse = [&](absl::string_view cause) {
+    return absl::InvalidArgumentError(absl::StrCat(OneLine(head, 60), ": ", cause));
+  };
+  const FieldDescriptor* field = message.GetDescriptor()->FindFieldByName(head);
+  if (field == nullptr) return refuse(UnknownKey(NearestKey(head, message, std::move(other_keys))));
+  const google::protobuf::Reflection& fields = *message.GetReflection();
+  if (dot == std::string::npos && text.empty()) {
+    fields.ClearField(&message, field);
+    return absl::OkStatus();
+  }
+  if (field->is_repeated()) return refuse("is a list, which only a file can set");
+  if (dot != std::string::npos) {
+    if (field->message_type() == nullptr) return refuse("has no keys of its own");
+    return Annotate(SetKey(*fields.MutableMessage(&message, field), key.substr(dot + 1), text),
+                    head);
+  }
+  Problems unused("");
+  const Yaml::Entry value{
+      .value = std::make_shared<const Yaml>(Yaml{.kind = Yaml::Kind::kText, .text = text})};
+  return Annotate(ReadValue(Place(value, unused), field, message), head);
 }
 
 }  // namespace mgmt::config

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "daemon/config/place.h"
@@ -15,5 +16,11 @@ namespace mgmt::config {
 // Every item of a list gives one element, so that their indexes agree.
 absl::StatusOr<Yaml::Entry> ReadMessage(const std::string& file_name, absl::string_view content,
                                         google::protobuf::Message& message, Problems& problems);
+
+// Reads one value as a file's would be read. `key` may have a dot, as in bios.iommu. An empty
+// `text` clears the field. The error for an unknown key considers `other_keys` for the nearest
+// spelling.
+absl::Status SetKey(google::protobuf::Message& message, const std::string& key,
+                    const std::string& text, std::vector<std::string> other_keys = {});
 
 }  // namespace mgmt::config

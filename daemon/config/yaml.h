@@ -19,6 +19,7 @@ struct Yaml {
   struct Entry {
     // Empty in a list.
     std::string key;
+    // Zero in a tree that comes from no file.
     int line = 1;
     std::shared_ptr<const Yaml> value;
   };
@@ -27,6 +28,8 @@ struct Yaml {
   std::string text;
   // A map's own keys, repeats included, and then those that it takes from `<<`.
   std::vector<Entry> entries;
+  // What stands for the line where there is none, such as "cluster train". Inner values inherit it.
+  std::string label;
 };
 
 // The file's one document, which is null for an empty file. Errors read "file:line: cause".

@@ -27,7 +27,7 @@ absl::StatusOr<v1::ApplyResponse> Applier::Apply(const v1::ApplyRequest& request
     return Ask(cloud_, DescribeOffer{offer});
   };
   ASSIGN_OR_RETURN(const config::Declared file,
-                   config::ReadClusterFile(request.file_name(), request.content(), describe));
+                   config::ReadClusterFile(request.file_name(), request.content(), {describe}));
   const Sections sections{file.has_queues, file.has_login, file.queues, file.types};
 
   const std::scoped_lock lock(one_at_a_time_);

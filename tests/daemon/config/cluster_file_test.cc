@@ -34,6 +34,7 @@ TEST_CASE("A file of oci-hpc applies unchanged") {
   CHECK(declared.queues[2].spec().instance_types().empty());
   REQUIRE(declared.types.size() == 4);
   CHECK(declared.types[0].offers().empty());
+  CHECK(declared.types[0].hardware().gpus() == 8);
   CHECK(declared.types[3].queue().empty());
   const v1::InstanceType& gpu = declared.types[1];
   CHECK(gpu.meta().name() == "on-demand");
@@ -49,8 +50,9 @@ TEST_CASE("A file of oci-hpc applies unchanged") {
   CHECK(declared.types[2].offers(0).cores() == 8);
   CHECK(declared.types[2].offers(0).memory_gb() == 64);
   CHECK(declared.notes ==
-        std::vector<std::string>{"permanent types are stored, but get no nodes yet: default",
-                                 "login types are stored, but get no nodes yet: login_default"});
+        std::vector<std::string>{
+            "these types get no nodes until a cluster uses them: default, login_default",
+            "the default queue compute has no nodes, so jobs must name another"});
 }
 
 TEST_CASE("Keys that are left out get their defaults") {
@@ -109,7 +111,9 @@ TEST_CASE("One mistake gives one message, with its line, key and cause") {
       {changed("stand_alone: true", "role: compute"), "4: stand_alone: must be true"},
       {changed("ocid1.image.oc1.phx.a", ""), "12: image_id: is required"},
       {changed("ocpus: 8", "memory: 8"), "4: instance_pool_ocpus: is required"},
-      {WithKeys("marketplace_listing: HPC_OL8"), "15: marketplace_listing: an on-demand type"},
+      {WithKeys("use_marketplace_image: true"), "4: marketplace_listing: is required"},
+      {WithKeys("public_ip: true"), "15: public_ip: is for login types"},
+      {WithKeys("bios: {iommu: true}"), "15: bios: is for bare metal"},
       {WithKeys("max_number_nodes: 0"), "15: max_number_nodes: must be from 1 to 100000, not 0"},
       {WithKeys("boot_volume_size: 20"), "15: boot_volume_size: must be from 50"},
       {WithKeys("warm_nodes: 101"), "15: warm_nodes: is above max_number_nodes"},
@@ -158,13 +162,13 @@ TEST_CASE("Several mistakes are reported together, in the file's order and up to
 
 TEST_CASE("The cloud is asked only about a sound file, and its failure is not the file's") {
   int calls = 0;
-  const DescribeOffer down = [&](const v1::Offer&) -> absl::StatusOr<v1::Hardware> {
+  const auto down = [&](const v1::Offer&) -> absl::StatusOr<v1::Hardware> {
     ++calls;
     return absl::UnavailableError("timed out");
   };
-  CHECK(absl::IsInvalidArgument(ReadClusterFile("c.yaml", WithKeys("region: x"), down).status()));
+  CHECK(absl::IsInvalidArgument(ReadClusterFile("c.yaml", WithKeys("region: x"), {down}).status()));
   CHECK(calls == 0);
-  CHECK(ReadClusterFile("c.yaml", kSmallFile, down).status() ==
+  CHECK(ReadClusterFile("c.yaml", kSmallFile, {down}).status() ==
         absl::UnavailableError(
             "c.yaml:5: shape: cannot check the shape VM.Standard.E5.Flex: timed out"));
 }

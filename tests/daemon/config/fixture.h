@@ -46,11 +46,11 @@ inline absl::StatusOr<v1::Hardware> DescribeKnownShape(const v1::Offer& offer) {
 }
 
 inline Declared Accepted(const std::string& content) {
-  return testing::Must(ReadClusterFile("c.yaml", content, DescribeKnownShape));
+  return testing::Must(ReadClusterFile("c.yaml", content, {DescribeKnownShape}));
 }
 
 inline std::string Refusal(const std::string& content) {
-  const absl::Status status = ReadClusterFile("c.yaml", content, DescribeKnownShape).status();
+  const absl::Status status = ReadClusterFile("c.yaml", content, {DescribeKnownShape}).status();
   CAPTURE(status.ToString());
   CHECK(absl::IsInvalidArgument(status));
   return std::string(status.message());

@@ -93,7 +93,7 @@ TEST_CASE("A damaged file is either read or refused at a line, in printable word
       const size_t dropped = random() % 3;
       content.replace(at, dropped, 1, letters[random() % letters.size()]);
     }
-    const absl::Status status = ReadClusterFile("c.yaml", content, DescribeKnownShape).status();
+    const absl::Status status = ReadClusterFile("c.yaml", content, {DescribeKnownShape}).status();
     if (status.ok()) continue;
     ++refused;
     const std::string message(status.message());

@@ -1,0 +1,54 @@
+#include "daemon/config/dns.h"
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "daemon/config/checks.h"
+
+namespace mgmt::config {
+namespace {
+
+constexpr int kMaxTtlSeconds = 7 * 24 * 3600;
+// A full name has at most 253 letters, of which a host name and its dot may take 64.
+constexpr Format kZoneName{
+    R"(([A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?(\.|$))+)",
+    "a domain such as hpc.local, of at most 189 letters, digits, hyphens and dots", 189};
+constexpr Format kAliasName{
+    R"([A-Za-z0-9]+((-+|\.)[A-Za-z0-9]+)*)",
+    "a name within the zone, of at most 63 letters, digits, hyphens and dots", 63};
+
+}  // namespace
+
+v1::DnsSpec CheckedDns(const Place& place, v1::DnsSpec dns,
+                       const std::function<bool(const std::string&)>& is_node) {
+  if (dns.ByteSizeLong() == 0) return dns;
+  constexpr char kWhy[] = "unless the section is empty, as in dns: {}";
+  Require(place, "zone_id", dns.zone_id(), kWhy);
+  Require(place, "domain", dns.domain(), kWhy);
+  CheckOcid(place, "zone_id", dns.zone_id(), {"dns-zone"});
+  CheckFormat(place, "domain", dns.domain(), kZoneName);
+  CheckFormat(place, "region", dns.region(), kRegion);
+  CheckRange(place, "ttl", dns.ttl(), 1, kMaxTtlSeconds);
+  if (!dns.has_ttl()) dns.set_ttl(30);
+  absl::AsciiStrToLower(dns.mutable_domain());
+  if (dns.domain().ends_with('.')) dns.mutable_domain()->pop_back();
+
+  Claims names("name");
+  for (int i = 0; i < dns.aliases_size(); ++i) {
+    const Place item = place.At("aliases").Item(i);
+    const v1::DnsAlias& alias = dns.aliases(i);
+    Require(item, "name", alias.name());
+    Require(item, "node", alias.node());
+    CheckFormat(item, "name", alias.name(), kAliasName);
+    CheckFormat(item, "node", alias.node(), kSlurmName);
+    names.Claim(item.At("name"), "name", alias.name());
+    if (absl::EndsWithIgnoreCase(alias.name(), "." + dns.domain())) {
+      item.Refuse("name", "is a name within the zone, so leave out ." + dns.domain());
+    }
+    if (is_node(alias.name()) && !absl::EqualsIgnoreCase(alias.name(), alias.node())) {
+      item.Refuse("name", Quote(alias.name()) + " is the name of another node");
+    }
+  }
+  return dns;
+}
+
+}  // namespace mgmt::config

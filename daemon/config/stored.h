@@ -1,0 +1,60 @@
+// What earlier files have declared, and the file that stands for it.
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "daemon/config/yaml.h"
+#include "mgmt/v1/resources.pb.h"
+
+namespace mgmt::config {
+
+// Each list is in the order of its positions.
+struct Stored {
+  std::vector<const v1::Queue*> queues;
+  std::vector<const v1::InstanceType*> types;
+  // Also those that are on their way out.
+  std::vector<const v1::PermanentCluster*> clusters;
+  v1::DnsSpec dns;
+  std::string topology;
+};
+
+inline std::string TopologyOf(const Stored& stored) {
+  return stored.topology.empty() ? "tree" : stored.topology;
+}
+
+// The file that applies as no change.
+v1::ClusterFile FileOf(const Stored& stored);
+
+// The tree of a file that has no text. Its labels begin with `adjective`, such as "stored ".
+Yaml TreeOf(const v1::ClusterFile& file, const std::string& adjective);
+
+template <typename T>
+const T* Named(const std::vector<const T*>& resources, const std::string& name) {
+  const auto found = std::ranges::find_if(
+      resources, [&](const T* resource) { return resource->meta().name() == name; });
+  return found == resources.end() ? nullptr : *found;
+}
+
+// Numbers the resources of a section in their order. Each keeps its stored position where that
+// order allows, so that removing one does not update all that follow.
+class Positions {
+ public:
+  // Resources that need a new position get at least `first`.
+  explicit Positions(int first = 0) : first_(first) {}
+
+  // `old` may be null.
+  template <typename T>
+  int Next(const T* old) {
+    last_ = old && old->position() > last_ ? old->position() : end();
+    return last_;
+  }
+  int end() const { return std::max(first_, last_ + 1); }
+
+ private:
+  const int first_;
+  int last_ = -1;
+};
+
+}  // namespace mgmt::config

@@ -39,7 +39,8 @@ Subcommands BreakerCommands() {
                     .help = "An instance type",
                     .target = request->mutable_instance_type(),
                     .value_name = "TYPE",
-                    .required = true};
+                    .required = true,
+                    .completion = Completion::kConfigurations};
   return {
       {.name = "breaker", .help = "Deal with a type whose machines start but never join"},
       {.name = "breaker show",

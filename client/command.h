@@ -1,5 +1,5 @@
 // The commands of `mgmt`, as data. Help, man pages and completion all follow from it. Only
-// command_line.cc pays for the parser's headers.
+// arguments.cc pays for the parser's headers.
 #pragma once
 
 #include <functional>
@@ -58,8 +58,8 @@ struct Option {
 using Options = std::vector<Option>;
 
 struct Subcommand {
-  // Such as "status" or "clusters add node". An entry without `run` gives a group its help. One file
-  // does that, and any file may add commands to the group.
+  // Such as "status" or "clusters add node". An entry without `run` gives a group its help. One
+  // file does that, and any file may add commands to the group.
   std::string name;
   std::string help;
   Options options;
@@ -79,12 +79,19 @@ using Subcommands = std::vector<Subcommand>;
 
 // One for each file of commands. command_line.cc lists them.
 Subcommands ApplyCommands();
+Subcommands ConfigurationCommands();
 Subcommands NodeCommands();
 Subcommands StatusCommands();
 Subcommands EventCommands();
 Subcommands PauseCommands();
 Subcommands BreakerCommands();
 Subcommands TokenCommands();
+Subcommands NetworkCommands();
+Subcommands DatabaseCommands();
+Subcommands CompletionCommands();
+Subcommands ManCommands();
+Subcommands ExecCommands();
+Subcommands AccessCommands();
 
 // Returns the exit code: 0 for success, 1 for failure and 2 for a usage error.
 int RunCommandLine(int argc, char** argv);

@@ -1,31 +1,27 @@
 // mgmt events
 #include <iostream>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/command.h"
 #include "client/connection.h"
 #include "client/output.h"
+#include "client/shared_options.h"
 
 namespace mgmt::client {
 namespace {
 
 struct EventOptions {
   bool follow = false;
-  std::string last = "100";
+  int last = 100;
   std::string node;
 };
 
-absl::StatusOr<int> ParseEventCount(const std::string& text) {
-  int count = 0;
-  if (absl::SimpleAtoi(text, &count) && count >= 1 && count <= 10'000) return count;
-  return absl::InvalidArgumentError("expected a number from 1 to 10000");
-}
-
 // Events come one by one, so their columns have least widths and not common ones.
 std::string EventLine(const v1::Event& event) {
-  const std::string& subject = event.node().empty() ? event.instance_type() : event.node();
+  const std::string& subject = !event.node().empty()      ? event.node()
+                               : !event.cluster().empty() ? event.cluster()
+                                                          : event.instance_type();
   std::string line = absl::StrFormat("%s  %-4s  %-18s  %-12s  %s", TimeText(event.time()),
                                      event.warning() ? "WARN" : "info", event.reason(),
                                      subject.empty() ? "-" : subject, event.message());
@@ -37,31 +33,33 @@ std::string EventLine(const v1::Event& event) {
   return line;
 }
 
+Json EventJson(const v1::Event& event) {
+  Json json = ToJson(event);
+  // The daemon never sends it.
+  json.erase("ended_machine");
+  return json;
+}
+
 absl::Status ShowEvents(const Invocation& invocation, const EventOptions& options) {
   v1::ListEventsRequest request;
-  ASSIGN_OR_RETURN(const int last, ParseEventCount(options.last));
-  request.set_last(last);
+  request.set_last(options.last);
   request.set_node(options.node);
   request.set_follow(options.follow);
-  ASSIGN_OR_RETURN(const auto channel, Connect(invocation.socket, kCallTimeout));
-  v1::Cluster::Stub stub(channel);
-  grpc::ClientContext context;
-  if (!options.follow) context.set_deadline(absl::ToChronoTime(absl::Now() + kCallTimeout));
-  const auto stream = stub.ListEvents(&context, request);
   Json all = Json::array();
-  for (v1::ListEventsResponse batch; stream->Read(&batch);) {
+  const auto take = [&](const v1::ListEventsResponse& batch) {
     for (const v1::Event& event : batch.events()) {
       if (!invocation.json) {
         PrintLine(EventLine(event));
       } else if (options.follow) {
-        PrintJson(ToJson(event), -1);
+        PrintJson(EventJson(event), -1);
       } else {
-        all.push_back(ToJson(event));
+        all.push_back(EventJson(event));
       }
     }
-    if (!std::cout.flush()) context.TryCancel();
-  }
-  RETURN_IF_ERROR(Explain(stream->Finish(), invocation.socket));
+    return std::cout.flush().good();
+  };
+  RETURN_IF_ERROR(CallStream(invocation.socket, &v1::Cluster::Stub::ListEvents, request,
+                             options.follow ? absl::InfiniteDuration() : kCallTimeout, take));
   if (invocation.json && !options.follow) PrintJson(all);
   return absl::OkStatus();
 }
@@ -70,18 +68,25 @@ absl::Status ShowEvents(const Invocation& invocation, const EventOptions& option
 
 Subcommands EventCommands() {
   const auto options = std::make_shared<EventOptions>();
-  const Option last{
-      .names = "--last",
-      .help = "How many past events to show. Default: 100",
-      .target = &options->last,
-      .value_name = "N",
-      .check = [](const std::string& text) { return ParseEventCount(text).status(); }};
+  const Option last{.names = "--last",
+                    .help = "How many past events to show. Default: 100",
+                    .target = &options->last,
+                    .value_name = "N",
+                    .least = 1,
+                    .most = 10'000};
+  const Option node{.names = "--node",
+                    .help = "Only the events of these nodes, such as gpu-[1-4]",
+                    .target = &options->node,
+                    .value_name = "HOSTLIST",
+                    .check = CheckHostlist,
+                    .completion = Completion::kNodes,
+                    .aliases = "--nodes"};
   return {{.name = "events",
            .help = "Show what has happened",
            .options = {{"-f,--follow", "Go on with new events; in JSON, one object a line",
                         &options->follow},
                        last,
-                       {"--node", "Only this node's events", &options->node, "NAME"}},
+                       node},
            .prints_data = true,
            .run = [options](const Invocation& call) { return ShowEvents(call, *options); }}};
 }

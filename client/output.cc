@@ -2,10 +2,16 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <iostream>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/cord.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
+#include "client/table.h"
 #include "proto/time.h"
 
 namespace mgmt::client {
@@ -14,7 +20,14 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
+constexpr char kExitCodePayload[] = "mgmt/exit-code";
+
 std::string Printable(absl::string_view text) { return OneLine(text, text.size()); }
+
+std::string PrintableLines(absl::string_view text) {
+  return absl::StrJoin(absl::StrSplit(text, '\n'), "\n",
+                       [](std::string* out, absl::string_view line) { *out += Printable(line); });
+}
 
 // A singular field for an index of -1, else an element of a repeated one.
 Json ValueToJson(const Message& message, const FieldDescriptor* field, int index) {
@@ -79,20 +92,32 @@ std::string TimeText(const google::protobuf::Timestamp& time) {
   return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", ToTime(time), absl::UTCTimeZone());
 }
 
-void PrintTable(const std::vector<Row>& rows) {
-  std::vector<size_t> widths(rows.front().size());
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  for (const Row& row : rows) {
-    std::string line;
-    for (size_t i = 0; i < row.size(); ++i) {
-      std::string cell = Printable(row[i]);
-      if (cell.empty()) cell.push_back('-');
-      cell.resize(widths[i] + 2, ' ');
-      line += cell;
-    }
-    PrintLine(line);
+std::string DurationText(absl::Duration duration) {
+  const int64_t seconds = std::max<int64_t>(0, absl::ToInt64Seconds(duration));
+  if (seconds < 60) return absl::StrCat(seconds, "s");
+  const auto in_units = [](int64_t count, int per_large, const char* large, const char* small) {
+    const int64_t rest = count % per_large;
+    return absl::StrCat(count / per_large, large, rest == 0 ? "" : absl::StrCat(rest, small));
+  };
+  if (seconds < 3600) return in_units(seconds, 60, "m", "s");
+  if (seconds < 86'400) return in_units(seconds / 60, 60, "h", "m");
+  return in_units(seconds / 3600, 24, "d", "h");
+}
+
+void PrintTable(const std::vector<Row>& rows) { PrintGrid(GridOf(rows), {}); }
+
+void PrintData(const Invocation& invocation, const Json& json, const std::vector<Row>& rows) {
+  switch (invocation.format) {
+    case Format::kJson:
+      return PrintJson(json);
+    case Format::kYaml:
+      return PrintYaml(json);
+    case Format::kCsv:
+      return PrintCsv(GridOf(rows));
+    case Format::kNode:
+      return PrintRecords(GridOf(rows), TableLook::Style::kNone);
+    case Format::kTable:
+      return PrintTable(rows);
   }
 }
 
@@ -105,19 +130,39 @@ void PrintSection(absl::string_view title, const std::vector<std::string>& lines
 }
 
 void PrintError(absl::string_view message) {
-  std::string text = "mgmt: ";
-  for (const absl::string_view line : absl::StrSplit(message, '\n')) text += Printable(line) + '\n';
-  std::cerr << text;
+  std::cerr << "mgmt: " + PrintableLines(message) + "\n";
 }
 
 void PrintProgress(absl::string_view text) {
   if (isatty(STDERR_FILENO) != 0) std::cerr << Printable(text) + '\n';
 }
 
+bool WillAsk(bool yes) { return !yes && isatty(STDIN_FILENO) != 0; }
+
+absl::Status Confirm(absl::string_view question, bool yes) {
+  if (!WillAsk(yes)) return absl::OkStatus();
+  std::cout.flush();
+  std::cerr << PrintableLines(question) << " [y/N] ";
+  // A file may have been read from the terminal, up to a Ctrl-D.
+  std::clearerr(stdin);
+  std::string answer;
+  std::getline(std::cin, answer);
+  answer = absl::AsciiStrToLower(absl::StripAsciiWhitespace(answer));
+  if (answer == "y" || answer == "yes") return absl::OkStatus();
+  return absl::CancelledError("nothing was changed");
+}
+
+absl::Status ExitWith(int code, absl::string_view message) {
+  absl::Status status = absl::UnknownError(message);
+  status.SetPayload(kExitCodePayload, absl::Cord(absl::StrCat(std::clamp(code, 1, 255))));
+  return status;
+}
+
 int ExitCodeOf(const absl::Status& status) {
   if (status.ok()) return 0;
-  PrintError(status.message());
-  return 1;
+  const auto code = status.GetPayload(kExitCodePayload);
+  if (!code || !status.message().empty()) PrintError(status.message());
+  return code ? std::stoi(std::string(*code)) : 1;
 }
 
 }  // namespace mgmt::client

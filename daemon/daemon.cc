@@ -25,6 +25,9 @@ namespace {
 
 constexpr std::unique_ptr<grpc::Service> (*kUserServices[])(const Parts&) = {
     MakeClusterService,
+    MakeDeclaredService,
+    MakeNodesService,
+    MakeRemoteService,
 };
 
 class Daemon {
@@ -59,7 +62,8 @@ class Daemon {
     loop_.emplace(std::move(engine));
     access_.emplace(settings_, loop_->engine());
     enrolments_.emplace(loop_->engine(), *authority_);
-    agents_.emplace(loop_->engine(), *enrolments_, settings_.state_dir() + "/munge.key");
+    agents_.emplace(loop_->engine(), *enrolments_, settings_.state_dir() + "/munge.key",
+                    settings_.slurm().client_program());
     copy_.emplace((has_slurm() ? settings_.slurm().managed_dir() : settings_.state_dir()) +
                   "/declaration.json");
     for (Listener* listener : std::initializer_list<Listener*>{&*access_, &*enrolments_, &*agents_,
@@ -113,7 +117,6 @@ class Daemon {
     ASSIGN_OR_RETURN(downloads_,
                      agents::DownloadServer::Start(*authority_, agents.address(),
                                                    agents.download_port(), agents.program()));
-    ASSIGN_OR_RETURN(tls_server_, StartTlsServer(endpoint, *authority_, &*agents_));
     applier_.emplace(*loop_, *cloud_, slurm_.get());
     hooks_.emplace(*access_, *loop_, prologs_);
     parts_.emplace(
@@ -127,6 +130,8 @@ class Daemon {
               .agents = *agents_,
               .token_prefix = absl::StrCat("mgmt1,", endpoint, ",", authority_->fingerprint(), ","),
               .authority = *authority_});
+    ASSIGN_OR_RETURN(tls_server_,
+                     StartTlsServer(endpoint, *authority_, WithUserServices(&*agents_)));
     ASSIGN_OR_RETURN(socket_server_,
                      SocketServer::Start(settings_.socket(), WithUserServices(&*hooks_)));
     log::Info("serving", {{"socket", settings_.socket()}, {"agents", endpoint}});

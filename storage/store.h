@@ -36,11 +36,12 @@ struct Batch {
 
 struct EventQuery {
   int64_t after_id = 0;
-  // Empty for all events.
+  // A hostlist, or empty for all events. An event about several nodes counts for each.
   std::string node;
   int limit = 100;
   // Which end to keep when there are more than `limit`.
   bool latest = false;
+  int64_t before_id = INT64_MAX;
 };
 
 // Older events are dropped.

@@ -4,7 +4,7 @@
 #include "base/hostlist.h"
 #include "base/status.h"
 #include "daemon/services/agents_service.h"
-#include "daemon/services/parts.h"
+#include "daemon/services/applier.h"
 #include "daemon/services/reports.h"
 #include "reconcilers/instance_type/fences.h"
 #include "reconcilers/requests.h"
@@ -27,15 +27,9 @@ bool FencesHold(const Snapshot& snapshot, absl::Time since) {
 
 }  // namespace
 
-grpc::Status ClusterService::Serve(const grpc::ServerContext* call, Permission needed,
-                                   const std::function<absl::Status(const std::string&)>& work) {
-  const absl::StatusOr<std::string> actor = parts_.access.Check(*call, needed);
-  return ToGrpc(actor.ok() ? work(*actor) : actor.status());
-}
-
 grpc::Status ClusterService::Apply(grpc::ServerContext* call, const v1::ApplyRequest* request,
                                    v1::ApplyResponse* response) {
-  return Serve(call, Permission::kAdminister, [&](const std::string& actor) -> absl::Status {
+  return parts_.Serve(call, Permission::kAdminister, [&](const std::string& actor) -> absl::Status {
     ASSIGN_OR_RETURN(*response, parts_.applier.Apply(*request, actor));
     return absl::OkStatus();
   });
@@ -43,17 +37,17 @@ grpc::Status ClusterService::Apply(grpc::ServerContext* call, const v1::ApplyReq
 
 grpc::Status ClusterService::ListNodes(grpc::ServerContext* call, const v1::ListNodesRequest*,
                                        v1::ListNodesResponse* response) {
-  return Serve(call, Permission::kRead, [&](const std::string&) {
-    *response = ReportNodes(parts_.loop.engine().snapshot()->view);
+  return parts_.Serve(call, Permission::kRead, [&](const std::string&) {
+    *response = ReportNodes(parts_.loop.engine().snapshot()->view, SteadyNow());
     return absl::OkStatus();
   });
 }
 
 grpc::Status ClusterService::GetStatus(grpc::ServerContext* call, const v1::GetStatusRequest*,
                                        v1::GetStatusResponse* response) {
-  return Serve(call, Permission::kRead, [&](const std::string&) {
-    *response =
-        ReportStatus(*parts_.loop.engine().snapshot(), SteadyNow(), parts_.controller_agent());
+  return parts_.Serve(call, Permission::kRead, [&](const std::string&) {
+    *response = ReportStatus(*parts_.loop.engine().snapshot(), SteadyNow(),
+                             parts_.agents.ControllerAgent());
     return absl::OkStatus();
   });
 }
@@ -61,7 +55,7 @@ grpc::Status ClusterService::GetStatus(grpc::ServerContext* call, const v1::GetS
 grpc::Status ClusterService::ListEvents(grpc::ServerContext* call,
                                         const v1::ListEventsRequest* request,
                                         grpc::ServerWriter<v1::ListEventsResponse>* stream) {
-  return Serve(call, Permission::kRead, [&](const std::string&) -> absl::Status {
+  return parts_.Serve(call, Permission::kRead, [&](const std::string&) -> absl::Status {
     if (request->last() < 0 || request->last() > kMostEvents) {
       return absl::InvalidArgumentError(absl::StrCat("at most ", kMostEvents, " events are shown"));
     }
@@ -73,6 +67,7 @@ grpc::Status ClusterService::ListEvents(grpc::ServerContext* call,
       ASSIGN_OR_RETURN(const std::vector<v1::Event> events, parts_.store.ReadEvents(query));
       v1::ListEventsResponse response;
       response.mutable_events()->Add(events.begin(), events.end());
+      for (v1::Event& event : *response.mutable_events()) event.clear_ended_machine();
       if (query.latest || !events.empty()) stream->Write(response);
       if (!request->follow()) break;
       query.after_id = events.empty() ? std::max(query.after_id, committed) : events.back().id();
@@ -87,7 +82,7 @@ grpc::Status ClusterService::ListEvents(grpc::ServerContext* call,
 
 grpc::Status ClusterService::CreateToken(grpc::ServerContext* call, const v1::CreateTokenRequest*,
                                          v1::CreateTokenResponse* response) {
-  return Serve(call, Permission::kAdminister, [&](const std::string& actor) {
+  return parts_.Serve(call, Permission::kAdminister, [&](const std::string& actor) {
     const std::string secret = RandomHex(24);
     response->set_token(parts_.token_prefix + secret);
     return parts_.loop.Execute(actor, [&](Context& context) {
@@ -99,7 +94,7 @@ grpc::Status ClusterService::CreateToken(grpc::ServerContext* call, const v1::Cr
 
 grpc::Status ClusterService::SetPause(grpc::ServerContext* call, const v1::SetPauseRequest* request,
                                       v1::Done*) {
-  return Serve(call, Permission::kAdminister, [&](const std::string& actor) -> absl::Status {
+  return parts_.Serve(call, Permission::kAdminister, [&](const std::string& actor) -> absl::Status {
     if (!v1::Controller::Pause_IsValid(request->pause())) {
       return absl::InvalidArgumentError("there is no such kind of pause");
     }
@@ -120,7 +115,7 @@ grpc::Status ClusterService::SetPause(grpc::ServerContext* call, const v1::SetPa
 
 grpc::Status ClusterService::Protect(grpc::ServerContext* call, const v1::ProtectRequest* request,
                                      v1::Done*) {
-  return Serve(call, Permission::kAdminister, [&](const std::string& actor) -> absl::Status {
+  return parts_.Serve(call, Permission::kAdminister, [&](const std::string& actor) -> absl::Status {
     ASSIGN_OR_RETURN(const std::vector<std::string> nodes, ExpandHostlist(request->hostlist()));
     RETURN_IF_ERROR(parts_.loop.Execute(actor, [&](Context& context) {
       return SetProtection(nodes, request->protect(), absl::Seconds(request->seconds()), context);
@@ -131,7 +126,7 @@ grpc::Status ClusterService::Protect(grpc::ServerContext* call, const v1::Protec
 
 grpc::Status ClusterService::GetBreaker(grpc::ServerContext* call,
                                         const v1::BreakerRequest* request, v1::Breaker* response) {
-  return Serve(call, Permission::kAdminister, [&](const std::string&) -> absl::Status {
+  return parts_.Serve(call, Permission::kAdminister, [&](const std::string&) -> absl::Status {
     const std::shared_ptr<const Snapshot> snapshot = parts_.loop.engine().snapshot();
     ASSIGN_OR_RETURN(const auto* type, FindType(request->instance_type(), snapshot->view));
     *response = type->status().breaker();
@@ -141,7 +136,7 @@ grpc::Status ClusterService::GetBreaker(grpc::ServerContext* call,
 
 grpc::Status ClusterService::ResetBreaker(grpc::ServerContext* call,
                                           const v1::BreakerRequest* request, v1::Done*) {
-  return Serve(call, Permission::kAdminister, [&](const std::string& actor) {
+  return parts_.Serve(call, Permission::kAdminister, [&](const std::string& actor) {
     return parts_.loop.Execute(actor, [&](Context& context) {
       return mgmt::ResetBreaker(request->instance_type(), context);
     });
@@ -149,13 +144,7 @@ grpc::Status ClusterService::ResetBreaker(grpc::ServerContext* call,
 }
 
 std::unique_ptr<grpc::Service> MakeClusterService(const Parts& parts) {
-  return std::make_unique<ClusterService>(
-      ClusterService::Parts{.access = parts.access,
-                            .loop = parts.loop,
-                            .applier = parts.applier,
-                            .store = parts.store,
-                            .controller_agent = [&parts] { return parts.agents.ControllerAgent(); },
-                            .token_prefix = parts.token_prefix});
+  return std::make_unique<ClusterService>(parts);
 }
 
 }  // namespace mgmt

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/hostlist.h"
+#include "daemon/nodes/fleet.h"
 #include "reconcilers/capacity/breaker.h"
 #include "reconcilers/instance_type/fences.h"
 #include "reconcilers/offers.h"
@@ -10,45 +11,27 @@ namespace mgmt {
 namespace {
 
 constexpr size_t kMostLines = 200;
-// A machine that ends for longer than this is worth a look.
-constexpr absl::Duration kSlowEnd = absl::Minutes(30);
 
-const char* SlurmStateOf(const SlurmNode& node) {
-  if (node.drain) return node.busy() ? "drng" : "drain";
-  if (node.completing) return "comp";
-  constexpr const char* kWords[] = {"unk", "idle", "mix", "alloc", "down"};
-  return kWords[static_cast<size_t>(node.base)];
-}
-
-const char* ComputeStatusOf(const v1::Machine& machine) {
-  if (IsEnding(machine)) return "terminating";
-  if (IsReady(machine)) return "configured";
-  return machine.status().has_enrolled_at() ? "configuring" : "starting";
-}
-
-void FillNode(const v1::Machine& machine, const View& view, v1::Node& node) {
-  const v1::Machine::Spec& spec = machine.spec();
+void FillNode(const Subject& subject, v1::Node& node) {
+  const v1::Machine::Spec& spec = subject.spec();
   node.set_hostname(spec.node());
-  node.set_status(NodeStatusOf(machine));
-  node.set_compute_status(ComputeStatusOf(machine));
-  node.set_ocid(machine.status().instance_id());
-  node.set_ip_address(machine.status().address());
+  node.set_status(NodeStatusOf(subject.machine()));
+  node.set_compute_status(subject.ComputeStatus());
+  node.set_ocid(subject.status().instance_id());
+  node.set_ip_address(subject.status().address());
   node.set_shape(spec.offer().shape());
   node.set_instance_type(spec.instance_type());
-  node.set_cluster_name(spec.queue());
+  node.set_cluster_name(subject.ClusterName());
   node.set_availability_domain(spec.offer().zone());
   node.set_compartment_id(spec.offer().project());
   node.set_image_id(spec.offer().image());
-  node.set_role("compute");
-  if (const SlurmNode* slurm = view.slurm_nodes.Find(spec.node())) {
-    node.set_slurm_state(SlurmStateOf(*slurm));
-  }
-  node.set_slurm_partition(spec.queue());
-  *node.mutable_started_time() = machine.meta().created_at();
-  node.set_agent_connected(view.agents.Get(machine.meta().name()).connected);
-  node.set_protected_(view.Find<v1::Protection>(spec.node()) != nullptr);
-  const std::string& error = machine.status().message();
-  node.set_message(error.empty() ? spec.end_reason() : error);
+  node.set_role(spec.login() ? "login" : "compute");
+  if (subject.slurm() != nullptr) node.set_slurm_state(subject.SlurmState());
+  node.set_slurm_partition(subject.Partitions());
+  *node.mutable_started_time() = subject.machine().meta().created_at();
+  node.set_agent_connected(subject.IsConnected());
+  node.set_protected_(subject.IsProtected());
+  node.set_message(subject.Message());
 }
 
 void AddPart(const char* name, const std::string& error, const std::string& otherwise,
@@ -89,9 +72,8 @@ void AddCloud(const View& view, v1::GetStatusResponse& report) {
 }
 
 void AddTypes(const View& view, absl::Time now, v1::GetStatusResponse& report) {
-  std::map<std::string, v1::GetStatusResponse::Type*> rows;
   for (const v1::InstanceType* type : view.Types()) {
-    v1::GetStatusResponse::Type& row = *(rows[type->meta().name()] = report.add_types());
+    v1::GetStatusResponse::Type& row = *report.add_types();
     row.set_name(type->meta().name());
     row.set_queue(type->queue());
     row.set_shape(type->spec().shape());
@@ -100,17 +82,9 @@ void AddTypes(const View& view, absl::Time now, v1::GetStatusResponse& report) {
     row.set_max_nodes(type->spec().max_number_nodes());
     row.set_limited(RoomToStart(*type, view, now).reason);
   }
-  view.All<v1::Machine>().ForEach([&](const std::string&, const v1::Machine& machine) {
-    const auto found = rows.find(machine.spec().instance_type());
-    if (found == rows.end() || IsRefused(machine)) return;
-    v1::GetStatusResponse::Type& row = *found->second;
-    IsEnding(machine)  ? row.set_terminating(row.terminating() + 1)
-    : IsReady(machine) ? row.set_running(row.running() + 1)
-                       : row.set_starting(row.starting() + 1);
-  });
 }
 
-std::vector<std::string> Problems(const View& view, absl::Time now) {
+std::vector<std::string> LaunchProblems(const View& view, absl::Time now) {
   std::vector<std::string> lines;
   std::set<std::string> pools;
   for (const v1::InstanceType* type : view.Types()) {
@@ -122,8 +96,6 @@ std::vector<std::string> Problems(const View& view, absl::Time now) {
     lines.push_back(
         absl::StrCat(name, ": ", BreakerReason(*type), "; see `mgmt breaker show ", name, "`"));
   }
-  const v1::Controller::Status& controller = view.controller().status();
-  const bool braked = controller.has_sweep_since() && controller.sweeps_left() == 0;
   view.All<v1::Shortage>().ForEach([&](const std::string&, const v1::Shortage& shortage) {
     const absl::Duration left = ToTime(shortage.status().retry_at()) - now;
     if (left <= absl::ZeroDuration() || !pools.contains(shortage.meta().name())) return;
@@ -135,28 +107,6 @@ std::vector<std::string> Problems(const View& view, absl::Time now) {
     const auto& nodes = launch.spec().nodes();
     lines.push_back(
         absl::StrCat(FoldHostlist({nodes.begin(), nodes.end()}), ": ", launch.status().message()));
-  });
-  view.All<v1::Machine>().ForEach([&](const std::string&, const v1::Machine& machine) {
-    if (IsReady(machine) && view.ReadingOf(kSlurmNodes).exists() &&
-        !view.slurm_nodes.Find(machine.spec().node())) {
-      lines.push_back(absl::StrCat(
-          machine.spec().node(), " (", machine.status().instance_id(),
-          ") is in none of Slurm's partitions, so it is billed and never powered down"));
-    }
-    const std::string& error = machine.status().message();
-    const bool slow = now - ToTime(machine.spec().end_requested_at()) > kSlowEnd;
-    if (!IsEnding(machine) || (error.empty() && !slow)) return;
-    lines.push_back(absl::StrCat(machine.spec().node(), " (", machine.status().instance_id(),
-                                 ") has not ended yet", error.empty() ? "" : ": ", error));
-  });
-  view.instances.ForEach([&](const std::string& id, const SeenInstance& seen) {
-    if (!view.IsStray(seen) || seen.missing_since) return;
-    const bool swept = view.has_slurm && seen.instance.on_demand && !seen.instance.node.empty();
-    lines.push_back(
-        absl::StrCat("stray instance ", id, " (", seen.instance.node, "): ",
-                     !swept   ? "it is never ended automatically"
-                     : braked ? "the sweep has reached its share of the fleet, and goes on later"
-                              : "it is ended after a grace period, once no job can be on it"));
   });
   return lines;
 }
@@ -170,21 +120,15 @@ void AddLines(const std::vector<std::string>& lines,
 
 }  // namespace
 
-const char* NodeStatusOf(const v1::Machine& machine) {
-  return IsEnding(machine) ? "terminating" : IsReady(machine) ? "running" : "starting";
-}
-
-v1::ListNodesResponse ReportNodes(const View& view) {
-  std::vector<const v1::Machine*> machines;
-  view.All<v1::Machine>().ForEach([&](const std::string&, const v1::Machine& machine) {
-    if (!IsRefused(machine)) machines.push_back(&machine);
-  });
-  std::ranges::sort(machines, [](const v1::Machine* a, const v1::Machine* b) {
-    if (a->spec().node() == b->spec().node()) return CreatedAt(*a) < CreatedAt(*b);
-    return NaturalLess(a->spec().node(), b->spec().node());
+v1::ListNodesResponse ReportNodes(const View& view, absl::Time now) {
+  const Scene scene(view, now);
+  std::vector<Subject> nodes = AllSubjects(scene);
+  std::ranges::sort(nodes, [](const Subject& a, const Subject& b) {
+    if (a.spec().node() == b.spec().node()) return CreatedAt(a.machine()) < CreatedAt(b.machine());
+    return NaturalLess(a.spec().node(), b.spec().node());
   });
   v1::ListNodesResponse response;
-  for (const v1::Machine* machine : machines) FillNode(*machine, view, *response.add_nodes());
+  for (const Subject& node : nodes) FillNode(node, *response.add_nodes());
   return response;
 }
 
@@ -203,7 +147,11 @@ v1::GetStatusResponse ReportStatus(const Snapshot& snapshot, absl::Time now,
     AddPart("controller agent", std::string(controller_agent.message()), "connected", report);
   }
   AddTypes(view, now, report);
-  AddLines(Problems(view, now), *report.mutable_problems());
+  std::vector<std::string> problems = LaunchProblems(view, now);
+  for (std::string& line : ReportFleet(view, now, report)) problems.push_back(std::move(line));
+  AddLines(problems, *report.mutable_problems());
+  report.set_topology_note(controller.status().topology_note());
+  report.set_dns_error(controller.status().dns_error());
   std::vector<std::string> held = snapshot.held;
   if (view.has_slurm && controller.spec().pause() == v1::Controller::ALL &&
       controller.spec().slurm_generation() != controller.status().slurm_generation()) {

@@ -1,9 +1,9 @@
-// mgmt nodes
+// The group `mgmt nodes`, and mgmt nodes protect
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
-#include "base/hostlist.h"
 #include "client/command.h"
 #include "client/connection.h"
+#include "client/nodes/listing.h"
 #include "client/output.h"
 #include "client/shared_options.h"
 
@@ -17,36 +17,6 @@ struct ProtectOptions {
   std::string hostlist;
   std::string time;
 };
-
-Json NodeToJson(const v1::Node& node) {
-  Json json = ToJson(node);
-  for (Json& value : json) {
-    if (value.is_string() && value.get_ref<const std::string&>().empty()) value = nullptr;
-  }
-  return json;
-}
-
-absl::Status ListNodes(const Invocation& invocation) {
-  ASSIGN_OR_RETURN(const v1::ListNodesResponse response,
-                   Call(invocation.socket, &v1::Cluster::Stub::ListNodes, v1::ListNodesRequest()));
-  if (invocation.json) {
-    Json nodes = Json::array();
-    for (const v1::Node& node : response.nodes()) nodes.push_back(NodeToJson(node));
-    PrintJson(nodes);
-    return absl::OkStatus();
-  }
-  std::vector<Row> rows = {
-      {"HOSTNAME", "STATUS", "SLURM", "PARTITION", "TYPE", "SHAPE", "ADDRESS", "STARTED", "NOTE"}};
-  for (const v1::Node& node : response.nodes()) {
-    std::string note = node.protected_() ? "protected" : "";
-    absl::StrAppend(&note, note.empty() || node.message().empty() ? "" : "; ", node.message());
-    rows.push_back({node.hostname(), node.status(), node.slurm_state(), node.slurm_partition(),
-                    node.instance_type(), node.shape(), node.ip_address(),
-                    TimeText(node.started_time()), note});
-  }
-  PrintTable(rows);
-  return absl::OkStatus();
-}
 
 absl::StatusOr<absl::Duration> ParseProtectionTime(absl::string_view text) {
   absl::Duration time;
@@ -83,28 +53,31 @@ Subcommands NodeCommands() {
                         .target = &options->hostlist,
                         .value_name = "HOSTLIST",
                         .required = true,
-                        .check = CheckHostlist};
+                        .check = CheckHostlist,
+                        .completion = Completion::kNodes};
   const Option time{
       .names = "--for",
       .help = "How long, such as 2h or 3d. Default: until `nodes unprotect`",
       .target = &options->time,
       .value_name = "TIME",
       .check = [](const std::string& text) { return ParseProtectionTime(text).status(); }};
-  return {
-      {.name = "nodes", .help = "List and protect nodes"},
-      {.name = "nodes list",
-       .help = "List the nodes that have an instance or are getting one",
-       .prints_data = true,
-       .run = ListNodes},
-      {.name = "nodes protect",
-       .help = "Keep nodes from being powered down for idling",
-       .options = {hostlist, time},
-       .run = [options](const Invocation& call) { return SetProtection(call, *options, true); }},
-      {.name = "nodes unprotect",
-       .help = "Let nodes be powered down again",
-       .options = {hostlist},
-       .run = [options](const Invocation& call) { return SetProtection(call, *options, false); }},
-  };
+  Subcommands commands = ListingCommands();
+  commands.insert(
+      commands.end(),
+      {
+          {.name = "nodes", .help = "Look at nodes, and act on them"},
+          {.name = "nodes protect",
+           .help = "Keep nodes from being powered down for idling",
+           .options = {hostlist, time},
+           .run =
+               [options](const Invocation& call) { return SetProtection(call, *options, true); }},
+          {.name = "nodes unprotect",
+           .help = "Let nodes be powered down again",
+           .options = {hostlist},
+           .run =
+               [options](const Invocation& call) { return SetProtection(call, *options, false); }},
+      });
+  return commands;
 }
 
 }  // namespace mgmt::client

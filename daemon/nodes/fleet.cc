@@ -1,0 +1,212 @@
+#include "daemon/nodes/fleet.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "base/hostlist.h"
+#include "base/text.h"
+#include "daemon/nodes/subject.h"
+#include "proto/time.h"
+#include "reconcilers/cluster/roster.h"
+
+namespace mgmt {
+namespace {
+
+using FleetReport = v1::GetStatusResponse;
+
+constexpr size_t kMostAttention = 200;
+// A machine that ends for longer than this is worth a look.
+constexpr absl::Duration kSlowEnd = absl::Minutes(30);
+
+// For as many look-ups as the map has entries, this is several times faster than the map itself.
+template <typename V>
+class JoinIndex {
+ public:
+  explicit JoinIndex(const SharedMap<V>& map) {
+    entries_.reserve(map.size());
+    map.ForEach([&](const std::string& key, const V& value) { entries_.emplace(key, &value); });
+  }
+  const V* Find(absl::string_view key) const {
+    const auto found = entries_.find(key);
+    return found == entries_.end() ? nullptr : found->second;
+  }
+
+ private:
+  absl::flat_hash_map<absl::string_view, const V*> entries_;
+};
+
+template <typename Counts>
+void CountStatus(const v1::Machine& machine, Counts& row) {
+  IsEnding(machine)  ? row.set_terminating(row.terminating() + 1)
+  : IsReady(machine) ? row.set_running(row.running() + 1)
+                     : row.set_starting(row.starting() + 1);
+}
+
+template <typename Counts>
+void CountGpus(int gpus, bool usable, Counts& row) {
+  row.set_gpus(row.gpus() + gpus);
+  if (usable) row.set_usable_gpus(row.usable_gpus() + gpus);
+}
+
+const char* ClusterStateWord(const v1::PermanentCluster& cluster, const FleetReport::Cluster& row) {
+  if (cluster.intent() == v1::PermanentCluster::DELETE) return "deleting";
+  if (cluster.intent() == v1::PermanentCluster::RELEASE) return "releasing";
+  if (row.running() < row.wanted()) return "growing";
+  return row.terminating() > 0 ? "shrinking" : "ready";
+}
+
+// The counts of `status`, added up machine by machine.
+class Tally {
+ public:
+  Tally(const View& view, FleetReport& report) : view_(view), report_(report) {
+    for (FleetReport::Type& row : *report.mutable_types()) types_[row.name()] = &row;
+    for (const v1::PermanentCluster* cluster : view.Clusters()) {
+      FleetReport::Cluster& row = *report.add_clusters();
+      row.set_name(cluster->meta().name());
+      row.set_instance_type(cluster->spec().instance_type());
+      row.set_shape(cluster->blueprint().offer().shape());
+      row.set_availability_domain(cluster->blueprint().offer().zone());
+      row.set_wanted(Total(WantedSizes(*cluster)));
+      row.set_message(cluster->status().message());
+      clusters_[row.name()] = &row;
+    }
+  }
+
+  void Add(const Subject& node) {
+    // Jobs cannot use a login node's GPUs.
+    const int gpus = node.spec().login() ? 0 : node.Gpus();
+    const bool usable = node.IsUsable();
+    CountGpus(gpus, usable, report_);
+    FleetReport::Shape& shape = shapes_[node.spec().offer().shape()];
+    shape.set_nodes(shape.nodes() + 1);
+    CountGpus(gpus, usable, shape);
+    if (const auto type = types_.find(node.spec().instance_type()); type != types_.end()) {
+      CountStatus(node.machine(), *type->second);
+    }
+    if (const auto cluster = clusters_.find(node.spec().cluster()); cluster != clusters_.end()) {
+      CountStatus(node.machine(), *cluster->second);
+      CountGpus(gpus, usable, *cluster->second);
+      cluster->second->set_usable(cluster->second->usable() + usable);
+    }
+  }
+
+  void Finish() {
+    for (auto& [name, shape] : shapes_) {
+      shape.set_name(name);
+      *report_.add_shapes() = shape;
+    }
+    for (FleetReport::Cluster& row : *report_.mutable_clusters()) {
+      row.set_state(ClusterStateWord(*view_.Find<v1::PermanentCluster>(row.name()), row));
+    }
+    view_.All<v1::ScaleSet>().ForEach([&](const std::string&, const v1::ScaleSet& set) {
+      const auto cluster = clusters_.find(set.spec().cluster());
+      if (cluster == clusters_.end()) return;
+      std::string& message = *cluster->second->mutable_message();
+      if (message.find(set.status().message()) != std::string::npos) return;
+      absl::StrAppend(&message, message.empty() ? "" : "; ", set.spec().display_name(), ": ",
+                      set.status().message());
+    });
+    std::set<std::string> compartments;
+    for (const v1::InstanceType* type : view_.Types()) {
+      compartments.insert(type->spec().target_compartment_id());
+    }
+    compartments.erase("");
+    report_.mutable_compartments()->Add(compartments.begin(), compartments.end());
+  }
+
+ private:
+  const View& view_;
+  FleetReport& report_;
+  absl::flat_hash_map<std::string, FleetReport::Type*> types_;
+  absl::flat_hash_map<std::string, FleetReport::Cluster*> clusters_;
+  std::map<std::string, FleetReport::Shape> shapes_;
+};
+
+void AddMachineProblem(const Subject& node, const Scene& scene, std::vector<std::string>& lines) {
+  const v1::Machine& machine = node.machine();
+  const auto add = [&](absl::string_view what, absl::string_view detail = "") {
+    lines.push_back(absl::StrCat(LabelOf(machine), " (", node.status().instance_id(), ") ", what,
+                                 detail.empty() ? "" : ": ", detail));
+  };
+  if (!IsPermanent(machine) && IsReady(machine) && node.slurm() == nullptr &&
+      scene.slurm_read_at != absl::InfinitePast()) {
+    add("is in none of Slurm's partitions, so it is billed and never powered down");
+  }
+  if (!IsEnding(machine) || node.IsAwaitingJobs()) return;
+  // A permanent machine may have waited long for its jobs.
+  const auto& since = IsPermanent(machine) && node.status().has_terminating_at()
+                          ? node.status().terminating_at()
+                          : node.spec().end_requested_at();
+  if (!node.status().message().empty() || scene.now - ToTime(since) > kSlowEnd) {
+    add("has not ended yet", node.status().message());
+  }
+}
+
+std::string StrayLine(const Instance& stray, const View& view) {
+  const v1::Controller::Status& controller = view.controller().status();
+  const bool braked = controller.has_sweep_since() && controller.sweeps_left() == 0;
+  const bool swept = view.has_slurm && stray.on_demand && !stray.node.empty();
+  return absl::StrCat(
+      "stray instance ", stray.id, " (",
+      OneLine(stray.node.empty() ? stray.display_name : stray.node),
+      stray.cluster.empty() ? "" : ", of cluster ", OneLine(stray.cluster), "): ",
+      !swept ? "it is never ended automatically; terminate it in the cloud, or keep it and remove "
+               "its tag mgmt_controller"
+      : braked ? "the sweep has reached its share of the fleet, and goes on later"
+               : "it is ended after a grace period, once no job can be on it");
+}
+
+void AddAttention(std::vector<Subject> nodes, FleetReport& report) {
+  report.set_attention_count(nodes.size());
+  const auto end = nodes.begin() + std::min(nodes.size(), kMostAttention);
+  std::partial_sort(nodes.begin(), end, nodes.end(), [](const Subject& a, const Subject& b) {
+    return NaturalLess(LabelOf(a.machine()), LabelOf(b.machine()));
+  });
+  for (auto node = nodes.begin(); node != end; ++node) {
+    const Trouble trouble = *node->FindTrouble();
+    FleetReport::Attention& row = *report.add_attention();
+    row.set_hostname(LabelOf(node->machine()));
+    row.set_cluster_name(node->ClusterName());
+    row.set_status(node->Status());
+    row.set_slurm_state(node->SlurmState());
+    // A reason in Slurm need not be UTF-8.
+    row.set_cause(OneLine(trouble.cause));
+    if (trouble.since) *row.mutable_since() = ToProto(*trouble.since);
+    row.set_action(absl::StrReplaceAll(trouble.action, {{"NAME", row.hostname()}}));
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> ReportFleet(const View& view, absl::Time now, FleetReport& report) {
+  const Scene scene(view, now);
+  const JoinIndex<SlurmNode> slurm(view.slurm_nodes);
+  const JoinIndex<AgentState> agents(view.agents);
+  absl::flat_hash_set<absl::string_view> accounted;
+  accounted.reserve(view.All<v1::Machine>().size());
+  Tally tally(view, report);
+  std::vector<Subject> troubled;
+  std::vector<std::string> lines;
+  view.All<v1::Machine>().ForEach([&](const std::string& name, const v1::Machine& machine) {
+    if (IsRefused(machine)) return;
+    const Subject node(machine, scene, slurm.Find(machine.spec().node()), agents.Find(name));
+    accounted.insert(machine.status().instance_id());
+    tally.Add(node);
+    AddMachineProblem(node, scene, lines);
+    if (node.FindTrouble()) troubled.push_back(node);
+  });
+  tally.Finish();
+  AddAttention(std::move(troubled), report);
+  view.instances.ForEach([&](const std::string& id, const SeenInstance& seen) {
+    if (accounted.contains(id) || seen.missing_since || !view.IsStray(seen)) return;
+    lines.push_back(StrayLine(seen.instance, view));
+  });
+  return lines;
+}
+
+}  // namespace mgmt

@@ -118,4 +118,8 @@ std::optional<std::string> RegionOf(const nlohmann::json& cluster_file) {
   return std::nullopt;
 }
 
+bool DeclaresClusters(const nlohmann::json& cluster_file) {
+  return cluster_file.contains("clusters") && !cluster_file["clusters"].empty();
+}
+
 }  // namespace mgmt::sandbox

@@ -18,4 +18,7 @@ absl::StatusOr<nlohmann::json> YamlToJson(const std::string& yaml);
 // The first well-formed region that an instance type names.
 std::optional<std::string> RegionOf(const nlohmann::json& cluster_file);
 
+// Whether the file has permanent nodes, or may get some.
+bool DeclaresClusters(const nlohmann::json& cluster_file);
+
 }  // namespace mgmt::sandbox

@@ -37,7 +37,8 @@ absl::Status UpCommand(const std::string& dir, UpOptions options,
     }
   }
   if (!options.namespaces)
-    std::cerr << "mgmt-sandbox: no namespaces, so nodes use loopback ports\n";
+    std::cerr
+        << "mgmt-sandbox: no namespaces, so nodes use loopback ports and none can be permanent\n";
   RETURN_IF_ERROR(Up(layout, std::move(options)));
   if (isatty(STDERR_FILENO)) {
     std::cerr << "The sandbox is up, and logs to " << layout.Log("") << "\nTry:  mgmt-sandbox exec "
@@ -54,17 +55,20 @@ absl::Status DownCommand(const std::string& dir) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<int> ExecCommand(const std::string& dir, const std::vector<std::string>& command) {
+absl::StatusOr<int> ExecCommand(const std::string& dir, const std::string& node,
+                                const std::vector<std::string>& command) {
   ASSIGN_OR_RETURN(const Layout layout, Layout::Open(dir));
-  return Exec(layout, command);
+  return Exec(layout, node, command);
 }
 
-absl::Status InstancesCommand(const std::string& dir) {
+absl::Status ListCommand(const std::string& dir, const std::string& what) {
   ASSIGN_OR_RETURN(const Layout layout, Layout::Open(dir));
-  if (FindHolder(layout, Role::kSandbox)) return RequestCommand(dir, {"instances"});
-  const absl::StatusOr<std::string> saved = ReadFile(layout.last_instances(), SIZE_MAX);
+  if (FindHolder(layout, Role::kSandbox)) return RequestCommand(dir, {what});
+  const absl::StatusOr<std::string> saved =
+      ReadFile(what == "instances" ? layout.last_instances() : layout.last_resources(), SIZE_MAX);
   if (absl::IsNotFound(saved.status())) {
-    return absl::NotFoundError("the sandbox ended without `down`, so its instances were not saved");
+    return absl::NotFoundError("the sandbox ended without `down`, so its " + what +
+                               " were not saved");
   }
   RETURN_IF_ERROR(saved.status());
   return WriteAll(STDOUT_FILENO, *saved);

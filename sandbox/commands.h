@@ -14,10 +14,11 @@ namespace mgmt::sandbox {
 absl::Status UpCommand(const std::string& dir, UpOptions options,
                        const std::string& slurm_conf_file);
 absl::Status DownCommand(const std::string& dir);
-absl::StatusOr<int> ExecCommand(const std::string& dir, const std::vector<std::string>& command);
+absl::StatusOr<int> ExecCommand(const std::string& dir, const std::string& node,
+                                const std::vector<std::string>& command);
 
-// These two also work after `down`.
-absl::Status InstancesCommand(const std::string& dir);
+// These two also work after `down`. `what` is instances or resources.
+absl::Status ListCommand(const std::string& dir, const std::string& what);
 absl::Status CallsCommand(const std::string& dir);
 
 // Sends a request of supervisor.h and prints the reply.

@@ -19,6 +19,10 @@ bool SufficeForSlurmctld(const std::string& slurm_lines) {
   return absl::StrContains(lines, "\nnodename=") && absl::StrContains(lines, "\npartitionname=");
 }
 
+absl::Duration Patience(const UpOptions& options) {
+  return absl::Minutes(10) + absl::Seconds(options.boot_seconds);
+}
+
 std::vector<std::string> MungedWords(const Site& site) {
   // Without --force it refuses folders that other users cannot enter, as temporary ones are.
   return {"munged",
@@ -114,13 +118,27 @@ absl::Status Controller::Start() {
   return StartAgent();
 }
 
-absl::Status Controller::Apply(const std::string& cluster_file) const {
-  Command apply = InSite({BesideProgram("mgmt"), "apply", "-f", cluster_file});
-  apply.timeout = absl::Minutes(5);
-  ASSIGN_OR_RETURN(const Output output, Run(apply));
+absl::Status Controller::RunMgmt(std::vector<std::string> words, absl::string_view failure) const {
+  words.insert(words.begin(), BesideProgram("mgmt"));
+  Command command = InSite(std::move(words));
+  // Longer than any limit that the command is given, so that it can say what it waited for.
+  command.timeout = Patience(site_.options) + absl::Minutes(1);
+  ASSIGN_OR_RETURN(const Output output, Run(command));
   if (output.exit_code == 0) return absl::OkStatus();
   return absl::FailedPreconditionError(
-      absl::StrCat("the cluster file was not applied:\n", absl::StripAsciiWhitespace(output.err)));
+      absl::StrCat(failure, ":\n", absl::StripAsciiWhitespace(output.err)));
+}
+
+absl::Status Controller::Apply(const std::string& cluster_file, bool has_clusters) const {
+  std::vector<std::string> words = {"apply", "-f", cluster_file};
+  if (has_clusters) words.emplace_back("--no-wait");
+  return RunMgmt(std::move(words), "the cluster file was not applied");
+}
+
+absl::Status Controller::AwaitClusters() const {
+  const int64_t seconds = absl::ToInt64Seconds(Patience(site_.options));
+  return RunMgmt({"wait", "--timeout", absl::StrCat(seconds, "s")},
+                 "the permanent nodes did not all join");
 }
 
 absl::Status Controller::Control(const std::string& action, const std::string& daemon) {

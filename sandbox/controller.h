@@ -15,14 +15,18 @@ class Controller {
 
   // Writes the site's files and starts each daemon. Returns when a cluster file can be applied.
   absl::Status Start();
-  // An error holds the message of `mgmt apply`.
-  absl::Status Apply(const std::string& cluster_file) const;
+  // Does not wait for clusters. An error holds the message of `mgmt apply`.
+  absl::Status Apply(const std::string& cluster_file, bool has_clusters) const;
+  // Returns when every cluster is at its size. An error holds the message of `mgmt wait`.
+  absl::Status AwaitClusters() const;
 
   // `action` is kill, pause, start or restart, and `daemon` is mgmtd or slurmctld. Thread-safe.
   absl::Status Control(const std::string& action, const std::string& daemon);
 
  private:
   Command InSite(std::vector<std::string> argv) const;
+  // An error is `failure`, followed by what the command said.
+  absl::Status RunMgmt(std::vector<std::string> words, absl::string_view failure) const;
   absl::Status WriteSiteFiles() const;
   absl::Status StartAgent();
 

@@ -11,6 +11,7 @@
 #include "absl/strings/ascii.h"
 #include "base/process.h"
 #include "base/status.h"
+#include "sandbox/control.h"
 #include "sandbox/keeper.h"
 #include "sandbox/lock.h"
 #include "sandbox/namespaces.h"
@@ -47,20 +48,22 @@ void ForwardSignalsTo(pid_t pid, const sigset_t& mask) {
   sigprocmask(SIG_SETMASK, &mask, nullptr);
 }
 
-absl::Status AdoptEnvironment(const Layout& layout) {
-  ASSIGN_OR_RETURN(const std::string text, ReadFile(layout.environment()));
-  const nlohmann::json variables = nlohmann::json::parse(text, nullptr, false);
-  if (!variables.is_object()) return absl::DataLossError(layout.environment() + " is damaged");
+absl::StatusOr<nlohmann::json> ParseObject(const absl::StatusOr<std::string>& text) {
+  RETURN_IF_ERROR(text.status());
+  nlohmann::json object = nlohmann::json::parse(*text, nullptr, false);
+  if (!object.is_object()) return absl::DataLossError("the sandbox's variables are damaged");
+  return object;
+}
+
+void SetVariables(const nlohmann::json& variables) {
   for (const auto& [name, value] : variables.items()) {
     if (value.is_string()) setenv(name.c_str(), value.get<std::string>().c_str(), 1);
   }
-  setenv("PATH", SearchPath().c_str(), 1);
   // No proxy can reach the sandbox's servers.
   for (const char* name : {"http_proxy", "https_proxy", "all_proxy", "grpc_proxy"}) {
     unsetenv(name);
     unsetenv(absl::AsciiStrToUpper(name).c_str());
   }
-  return absl::OkStatus();
 }
 
 // Negative if there can be no new process.
@@ -79,8 +82,9 @@ pid_t ForkCommand(const std::vector<std::string>& command, const sigset_t& mask)
   _exit(error == ENOENT ? 127 : 126);
 }
 
-absl::StatusOr<int> ExecInNamespaces(pid_t sandbox, const std::vector<std::string>& command) {
-  RETURN_IF_ERROR(JoinNamespaces(sandbox));
+absl::StatusOr<int> ExecInNamespaces(const std::string& process,
+                                     const std::vector<std::string>& command) {
+  RETURN_IF_ERROR(JoinNamespaces(process));
   const sigset_t mask = HoldSignals();
   const pid_t child = ForkCommand(command, mask);
   if (child < 0) return SystemError("cannot start a process in the sandbox");
@@ -133,13 +137,28 @@ absl::StatusOr<int> ExecUnderKeeper(const Layout& layout, const std::vector<std:
 
 }  // namespace
 
-absl::StatusOr<int> Exec(const Layout& layout, const std::vector<std::string>& command) {
+absl::StatusOr<int> Exec(const Layout& layout, const std::string& node,
+                         const std::vector<std::string>& command) {
   const std::optional<pid_t> sandbox = FindHolder(layout, Role::kSandbox);
   if (!sandbox) return NotRunningError(layout);
   if (*sandbox == 0) return absl::FailedPreconditionError("run this outside the sandbox's nodes");
-  RETURN_IF_ERROR(AdoptEnvironment(layout));
-  return SharesNamespace(*sandbox, "pid") ? ExecUnderKeeper(layout, command)
-                                          : ExecInNamespaces(*sandbox, command);
+  std::string process = absl::StrCat("/proc/", *sandbox);
+  ASSIGN_OR_RETURN(const nlohmann::json administrators,
+                   ParseObject(ReadFile(layout.environment())));
+  if (node.empty()) {
+    SetVariables(administrators);
+    setenv("PATH", SearchPath().c_str(), 1);
+  } else {
+    ASSIGN_OR_RETURN(nlohmann::json machine,
+                     ParseObject(SendRequest(layout.control_socket(), {"machine", node})));
+    for (const auto& variable : administrators.items()) unsetenv(variable.key().c_str());
+    SetVariables(machine["variables"]);
+    // The keeper's pid is one of the sandbox's own /proc.
+    if (machine["keeper"].is_number())
+      absl::StrAppend(&process, "/root/proc/", machine["keeper"].dump());
+  }
+  return SharesNamespace(process, "pid") ? ExecUnderKeeper(layout, command)
+                                         : ExecInNamespaces(process, command);
 }
 
 }  // namespace mgmt::sandbox

@@ -8,7 +8,8 @@
 
 namespace mgmt::sandbox {
 
-// Writes `folder`/meminfo and the GPUs in `folder`/dev, which must not exist yet.
+// Writes meminfo, serial, the GPUs in dev, and for a tray of a rack bin/nvidia-smi, all in
+// `folder`. The GPUs must not exist yet.
 absl::Status WriteHardware(const emulator::Boot& boot, const std::string& folder);
 
 // A name that is safe as a host's and in a file's, from any display name.

@@ -35,6 +35,7 @@ class Layout {
   std::string calls() const { return cloud_dir() + "/calls.jsonl"; }
   // Written as the sandbox ends.
   std::string last_instances() const { return cloud_dir() + "/instances.json"; }
+  std::string last_resources() const { return cloud_dir() + "/resources.json"; }
 
   std::string settings() const { return dir_ + "/mgmt/mgmtd.yaml"; }
   std::string built_in_cluster_file() const { return dir_ + "/mgmt/cluster.yaml"; }

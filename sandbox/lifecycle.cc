@@ -124,7 +124,8 @@ absl::Status Up(const Layout& layout, UpOptions options) {
   ASSIGN_OR_RETURN(const std::string obstacle, Launch(layout, options));
   if (obstacle.empty()) return absl::OkStatus();
   fprintf(stderr,
-          "mgmt-sandbox: namespaces are not allowed here (%s), so nodes use loopback ports\n",
+          "mgmt-sandbox: namespaces are not allowed here (%s), so nodes use loopback ports and "
+          "none can be permanent\n",
           obstacle.c_str());
   options.namespaces = false;
   return Launch(layout, options).status();

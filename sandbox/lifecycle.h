@@ -14,8 +14,9 @@
 
 namespace mgmt::sandbox {
 
-// Returns when a job can be submitted. After an error no process is left. Where namespaces are not
-// allowed it says so on standard error and does without. The caller must have no other thread.
+// Returns when a job can be submitted and the permanent nodes have joined. After an error no
+// process is left. Where namespaces are not allowed it says so on standard error and does without.
+// The caller must have no other thread.
 absl::Status Up(const Layout& layout, UpOptions options);
 
 // Returns when every process is gone, at once if none runs.

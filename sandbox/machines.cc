@@ -24,26 +24,31 @@ namespace {
 
 constexpr size_t kIdSuffixLength = 12;
 
-Command KeeperCommand(const std::string& folder, bool namespaces) {
-  Command command{.argv = {"/proc/self/exe", kKeepMachineCommand, folder},
-                  .env = {{"MGMT_AGENT_DIR", folder + "/agent"},
-                          {"MGMT_AGENT_DEVICE_DIR", folder + "/dev"},
-                          {"MGMT_AGENT_MEMINFO", folder + "/meminfo"},
-                          {"MGMT_AGENT_SERVICE_MANAGER", "none"}}};
-  if (!namespaces) {
-    command.env.insert({{"MGMT_AGENT_HOSTS_FILE", "none"},
-                        {"MGMT_AGENT_START_MUNGE", "false"},
-                        {"MGMT_AGENT_SET_HOSTNAME", "false"}});
-  }
-  return command;
-}
-
 void EmptyFolder(const std::string& folder, bool keep_disk) {
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-    if (entry.path().filename() != "agent") std::filesystem::remove_all(entry.path(), error);
+    const std::string name = entry.path().filename();
+    if (name != "agent" && name != "root") std::filesystem::remove_all(entry.path(), error);
   }
   if (!keep_disk) std::filesystem::remove_all(folder, error);
+}
+
+// User data runs at every boot, in place of the service that it would have installed on an image.
+absl::Status RunUserData(const std::string& folder) {
+  ASSIGN_OR_RETURN(const std::string user_data, ReadFile(folder + "/user-data"));
+  if (!absl::StartsWith(user_data, "#!")) {
+    puts("the user data is not a script, so nothing runs");
+    return absl::OkStatus();
+  }
+  // A file that a process with threads wrote can still be open in one of its children, and the
+  // kernel then refuses to run it. So this process writes the copy that runs.
+  const std::string script = folder + "/boot-script";
+  RETURN_IF_ERROR(WriteFile(script, user_data, 0700));
+  ASSIGN_OR_RETURN(const pid_t child, Spawn({.argv = {script}}, "/proc/self/fd/1"));
+  Keep({.child = child, .on_exit = [](int exit_code) {
+          dprintf(STDOUT_FILENO, "the user data exited with %d\n", exit_code);
+        }});
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -70,10 +75,42 @@ LocalMachines::Machine* LocalMachines::Find(const std::string& instance_id) {
   return found == machines_.end() ? nullptr : &found->second;
 }
 
+pid_t LocalMachines::SwapKeeper(Machine& machine, pid_t keeper) {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(machine.keeper, keeper);
+}
+
+std::string LocalMachines::OwnFolder(const Machine& machine) const {
+  return namespaces_ ? "/run" : machine.folder;
+}
+
+std::map<std::string, std::string> LocalMachines::Environment(const Machine& machine) const {
+  const std::string folder = OwnFolder(machine);
+  std::map<std::string, std::string> variables = {
+      {"PATH", absl::StrCat(folder, "/root/usr/local/bin:", folder, "/bin:", SearchPath())},
+      {"MGMT_SOCKET", folder + "/mgmt/mgmtd.sock"},
+      {"MGMT_AGENT_DIR", folder + "/agent"},
+      {"MGMT_AGENT_ROOT_DIR", folder + "/root"},
+      {"MGMT_AGENT_DEVICE_DIR", folder + "/dev"},
+      {"MGMT_AGENT_MEMINFO", folder + "/meminfo"},
+      {"MGMT_AGENT_SERIAL_FILE", folder + "/serial"},
+      // The service tells machines apart by their addresses, which they have only in namespaces.
+      {"MGMT_AGENT_METADATA_URL",
+       namespaces_ ? absl::StrCat("http://", kMetadataAddress, "/opc/v2") : "none"},
+      {"MGMT_AGENT_SERVICE_MANAGER", "none"}};
+  if (!namespaces_) {
+    variables.insert({{"MGMT_AGENT_HOSTS_FILE", "none"},
+                      {"MGMT_AGENT_START_MUNGE", "false"},
+                      {"MGMT_AGENT_SET_HOSTNAME", "false"}});
+  }
+  return variables;
+}
+
 absl::Status LocalMachines::PrepareFolder(const emulator::Boot& boot,
                                           const Machine& machine) const {
   const std::string& folder = machine.folder;
-  RETURN_IF_ERROR(MakeDirectories(folder + "/agent"));
+  for (const char* name : {"/agent", "/root", "/mgmt"})
+    RETURN_IF_ERROR(MakeDirectories(folder + name));
   // The agent's log outlives the disk.
   const std::string log_link = folder + "/agent/agent.log";
   if (symlink(machine.agent_log.c_str(), log_link.c_str()) != 0 && errno != EEXIST) {
@@ -91,10 +128,13 @@ absl::Status LocalMachines::PrepareFolder(const emulator::Boot& boot,
 absl::StatusOr<pid_t> LocalMachines::PowerOn(const emulator::Boot& boot,
                                              const Machine& machine) const {
   RETURN_IF_ERROR(PrepareFolder(boot, machine));
-  if (!namespaces_) return Spawn(KeeperCommand(machine.folder, false), machine.console_log);
-  RETURN_IF_ERROR(EnterMachineNetwork(machine.link, boot.address));
-  RETURN_IF_ERROR(EnterMachineNamespaces(HostnameOf(boot.display_name), machine.folder));
-  return Spawn(KeeperCommand("/run", true), machine.console_log);
+  if (namespaces_) {
+    RETURN_IF_ERROR(EnterMachineNetwork(machine.link, boot.address));
+    RETURN_IF_ERROR(EnterMachineNamespaces(HostnameOf(boot.display_name), machine.folder));
+  }
+  return Spawn({.argv = {"/proc/self/exe", kKeepMachineCommand, OwnFolder(machine)},
+                .env = Environment(machine)},
+               machine.console_log);
 }
 
 void LocalMachines::Start(const emulator::Boot& boot) {
@@ -103,7 +143,7 @@ void LocalMachines::Start(const emulator::Boot& boot) {
   // Namespaces belong to a thread, so one that ends here can enter the machine's and start it.
   std::thread([&] { keeper = PowerOn(boot, machine); }).join();
   if (keeper.ok()) {
-    machine.keeper = *keeper;
+    SwapKeeper(machine, *keeper);
     return;
   }
   const absl::string_view cause = keeper.status().message();
@@ -116,7 +156,7 @@ void LocalMachines::Start(const emulator::Boot& boot) {
 void LocalMachines::Stop(const std::string& instance_id, bool keep_disk) {
   Machine* machine = Find(instance_id);
   if (machine == nullptr) return;
-  if (const pid_t keeper = std::exchange(machine->keeper, 0); keeper != 0) {
+  if (const pid_t keeper = SwapKeeper(*machine, 0); keeper != 0) {
     // The kernel ends a PID namespace with its first process. Without one, the keeper must do it.
     kill(keeper, namespaces_ ? SIGKILL : SIGTERM);
     Reap(keeper);
@@ -130,26 +170,28 @@ std::string LocalMachines::Console(const std::string& instance_id) {
   return machine == nullptr ? "" : ReadFile(machine->console_log).value_or("");
 }
 
-// User data runs at every boot, in place of the service that it would have installed on an image.
+absl::StatusOr<LocalMachines::Entrance> LocalMachines::EntranceOf(const std::string& instance_id) {
+  const std::lock_guard lock(mutex_);
+  const auto found = machines_.find(instance_id);
+  if (found == machines_.end() || found->second.keeper == 0) {
+    return absl::FailedPreconditionError("its machine is not running");
+  }
+  Entrance entrance{found->second.keeper, Environment(found->second)};
+  entrance.variables["SLURM_CONF"] = OwnFolder(found->second) + "/agent/slurm/slurm.conf";
+  return entrance;
+}
+
 absl::Status KeepMachine(const std::string& folder) {
   prctl(PR_SET_NAME, "mgmt-sandbox");
   BecomeKeeper();
   if (getpid() == 1) RETURN_IF_ERROR(MountProc());
   if (chdir("/") != 0) return SystemError("chdir");
-  ASSIGN_OR_RETURN(const std::string user_data, ReadFile(folder + "/user-data"));
-  if (!absl::StartsWith(user_data, "#!")) {
-    puts("the user data is not a script, so nothing runs");
-    return absl::OkStatus();
-  }
-  // A file that a process with threads wrote can still be open in one of its children, and the
-  // kernel then refuses to run it. So this process writes the copy that runs.
-  const std::string script = folder + "/boot-script";
-  RETURN_IF_ERROR(WriteFile(script, user_data, 0700));
-  ASSIGN_OR_RETURN(const pid_t child, Spawn({.argv = {script}}, "/proc/self/fd/1"));
-  Keep({.child = child, .on_exit = [](int exit_code) {
-          dprintf(STDOUT_FILENO, "the user data exited with %d\n", exit_code);
-        }});
-  return absl::OkStatus();
+  RETURN_IF_ERROR(RunUserData(folder));
+  if (getpid() != 1) return absl::OkStatus();
+  // A host on which nothing runs is still up, and takes commands. The kernel reaps their orphans.
+  fflush(stdout);
+  signal(SIGCHLD, SIG_IGN);
+  while (true) pause();
 }
 
 }  // namespace mgmt::sandbox

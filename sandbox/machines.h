@@ -26,21 +26,33 @@ class LocalMachines : public emulator::Machines {
   void Stop(const std::string& instance_id, bool keep_disk) override;
   std::string Console(const std::string& instance_id) override;
 
+  // What a command needs in order to run on a machine.
+  struct Entrance {
+    // The machine's first process.
+    pid_t keeper = 0;
+    std::map<std::string, std::string> variables;
+  };
+  absl::StatusOr<Entrance> EntranceOf(const std::string& instance_id);
+
  private:
   struct Machine {
-    // Its subfolder "agent" is the disk. All else in it is made anew at each boot.
+    // Its subfolders "agent" and "root" are the disk. All else in it is made anew at each boot.
     std::string folder;
     std::string link;
     std::string console_log;
     std::string agent_log;
-    // Zero while it is off.
+    // Zero while it is off. Guarded by mutex_.
     pid_t keeper = 0;
   };
 
   // The emulator's calls for one instance come in order, so the result needs no lock.
   Machine& Register(const emulator::Boot& boot);
   Machine* Find(const std::string& instance_id);
+  pid_t SwapKeeper(Machine& machine, pid_t keeper);
 
+  // Its folder as its own processes see it.
+  std::string OwnFolder(const Machine& machine) const;
+  std::map<std::string, std::string> Environment(const Machine& machine) const;
   absl::Status PrepareFolder(const emulator::Boot& boot, const Machine& machine) const;
   absl::StatusOr<pid_t> PowerOn(const emulator::Boot& boot, const Machine& machine) const;
 

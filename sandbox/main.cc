@@ -20,7 +20,7 @@ struct Arguments {
   std::string dir;
   UpOptions up;
   std::string slurm_conf_file;
-  // A fault's or a daemon's.
+  // A fault's, a daemon's or a node's.
   std::string name;
   // A fault's settings, or the command of `exec`.
   std::vector<std::string> words;
@@ -52,6 +52,9 @@ void DeclareUpOptions(CLI::App& up, Arguments& arguments) {
   up.add_option("--calls-per-second", options.calls_per_second,
                 "The daemon's limit on cloud calls. Default: practically none")
       ->check(Between(0.01, 100'000));
+  up.add_option("--fabrics", options.fabrics,
+                "GPU memory fabrics, of 18 hosts each, to make up in each domain. Default 4")
+      ->check(Between(0, 10'000));
   up.add_flag("--instance-principal", options.instance_principal,
               "The daemon signs as an instance, not with an API key");
   CLI::Option* site_lines = up.add_option("--slurm-conf", arguments.slurm_conf_file,
@@ -73,8 +76,16 @@ void DeclareCommands(CLI::App& app, Arguments& arguments) {
     return added;
   };
   DeclareUpOptions(*command("up", "Start a sandbox, and return when it takes jobs"), arguments);
-  command("exec", "Run a command inside, as the administrator: exec DIR -- COMMAND...");
+  command("exec", "Run a command inside, as the administrator: exec DIR -- COMMAND...")
+      ->add_option("--node", arguments.name,
+                   "Run it on this instance instead: its display name, OCID or address")
+      ->type_name("NODE")
+      ->check([](const std::string& node) {
+        return std::string(node.empty() ? "the name is empty" : "");
+      });
   command("instances", "Print every instance ever launched, as a JSON array");
+  command("resources",
+          "Print the cloud's sets, templates, fabrics, images and DNS records as JSON");
   command("calls", "Print one JSON line for each call of the cloud's API");
   CLI::App* fault = command("fault", "Turn a fault of the cloud on, or all off with `clear`");
   fault->add_option("NAME", arguments.name, "The fault")->required();
@@ -107,11 +118,11 @@ int Dispatch(const std::string& command, Arguments arguments) {
   const std::string& dir = arguments.dir;
   if (command == "up") return ExitCode(UpCommand(dir, arguments.up, arguments.slurm_conf_file));
   if (command == "down") return ExitCode(DownCommand(dir));
-  if (command == "instances") return ExitCode(InstancesCommand(dir));
+  if (command == "instances" || command == "resources") return ExitCode(ListCommand(dir, command));
   if (command == "calls") return ExitCode(CallsCommand(dir));
   if (command == "exec") {
     if (arguments.words.empty()) return Complain("usage: exec DIR -- COMMAND...", kUsageError);
-    const absl::StatusOr<int> exit_code = ExecCommand(dir, arguments.words);
+    const absl::StatusOr<int> exit_code = ExecCommand(dir, arguments.name, arguments.words);
     return exit_code.ok() ? *exit_code : ExitCode(exit_code.status());
   }
   arguments.words.insert(arguments.words.begin(), {command, arguments.name});

@@ -95,21 +95,21 @@ absl::Status FurnishSandboxNamespaces() {
   return BuildControllerNetwork();
 }
 
-bool SharesNamespace(pid_t pid, const char* kind) {
+bool SharesNamespace(const std::string& process, const char* kind) {
   std::error_code error;
-  return std::filesystem::equivalent(absl::StrCat("/proc/", pid, "/ns/", kind),
+  return std::filesystem::equivalent(absl::StrCat(process, "/ns/", kind),
                                      absl::StrCat("/proc/self/ns/", kind), error);
 }
 
-absl::Status JoinNamespaces(pid_t pid) {
+absl::Status JoinNamespaces(const std::string& process) {
   std::error_code error;
   const std::string directory = std::filesystem::current_path(error);
   if (error) return absl::ErrnoToStatus(error.value(), "cannot find the working directory");
   // All are opened first, because /proc changes with the mount namespace.
   std::vector<Fd> handles;
   for (const char* kind : {"user", "net", "uts", "pid", "mnt"}) {
-    if (SharesNamespace(pid, kind)) continue;
-    const std::string theirs = absl::StrCat("/proc/", pid, "/ns/", kind);
+    if (SharesNamespace(process, kind)) continue;
+    const std::string theirs = absl::StrCat(process, "/ns/", kind);
     handles.emplace_back(open(theirs.c_str(), O_RDONLY | O_CLOEXEC));
     if (!handles.back().valid()) return SystemError("cannot open " + theirs);
   }

@@ -2,8 +2,6 @@
 // name lookups; all other files are the host's.
 #pragma once
 
-#include <sys/types.h>
-
 #include <string>
 
 #include "absl/status/status.h"
@@ -17,12 +15,13 @@ absl::Status CreateSandboxNamespaces();
 // Run by that process 1: makes its namespaces the controller's.
 absl::Status FurnishSandboxNamespaces();
 
-// `kind` is a name in /proc/self/ns.
-bool SharesNamespace(pid_t pid, const char* kind);
+// `process` is a process's folder, such as /proc/1. `kind` is a name in /proc/self/ns.
+bool SharesNamespace(const std::string& process, const char* kind);
 
-// Moves this single-threaded process into the namespaces of `pid`, keeping its working directory.
-// Only its later children are in the PID namespace. Namespaces that both share are left alone.
-absl::Status JoinNamespaces(pid_t pid);
+// Moves this single-threaded process into the namespaces of that one, keeping its working
+// directory. Only its later children are in the PID namespace. Namespaces that both share are left
+// alone.
+absl::Status JoinNamespaces(const std::string& process);
 
 // Gives the calling thread a machine's host name and mounts: `folder` becomes /run, and its file
 // "hosts" /etc/hosts. The thread's next child is process 1 of the machine, and must call MountProc.

@@ -16,6 +16,8 @@ struct UpOptions {
   std::optional<int> idle_seconds;
   // The emulator throttles nothing until a fault says so.
   double calls_per_second = 100'000;
+  // Made-up GPU memory fabrics in each domain.
+  int fabrics = 4;
   bool instance_principal = false;
   bool slurm = true;
   // False puts everything on the host's loopback address.

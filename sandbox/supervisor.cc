@@ -25,6 +25,19 @@ std::string ShortRunDir(const Layout& layout, bool namespaces) {
   return absl::StrCat("/proc/", getpid(), "/cwd/run");
 }
 
+std::string Indented(const nlohmann::json& json) {
+  return json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+}
+
+// So that a file which is applied later can use the region's other domains, and have login nodes.
+absl::Status DeclareSpareResources(emulator::Emulator& cloud) {
+  for (const char* domain : {"Uocm:PHX-AD-2", "Uocm:PHX-AD-3"}) {
+    cloud.DeclareAvailabilityDomain(domain);
+  }
+  return cloud.DeclareSubnet("ocid1.subnet.oc1.phx.aaaaaaaaexamplepublic", "172.16.0.0/24",
+                             /*is_private=*/false);
+}
+
 }  // namespace
 
 Supervisor::Supervisor(Layout layout, UpOptions options)
@@ -69,7 +82,8 @@ absl::Status Supervisor::StartCloud(const std::string& region) {
                             .api_latency_ms = up.api_latency_ms,
                             .calls_file = site_.layout.calls(),
                             .machines = machines_.get(),
-                            .loopback_addresses = up.slurm && !up.namespaces};
+                            .loopback_addresses = up.slurm && !up.namespaces,
+                            .fabrics_per_domain = up.fabrics};
   if (up.namespaces) {
     options.metadata_address = kMetadataAddress;
     options.metadata_port = 80;
@@ -90,15 +104,18 @@ absl::Status Supervisor::Start() {
   }
   ASSIGN_OR_RETURN(const std::string yaml, ReadFile(cluster_file));
   const absl::StatusOr<nlohmann::json> cluster = YamlToJson(yaml);
+  const bool has_clusters = cluster.ok() && DeclaresClusters(*cluster);
+  if (has_clusters && site_.options.slurm && !site_.options.namespaces) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        cluster_file,
+        " has `clusters`, and permanent nodes need namespaces, since each joins Slurm from an "
+        "address of its own. Allow namespaces, or use --no-slurm"));
+  }
   const std::optional<std::string> region = cluster.ok() ? RegionOf(*cluster) : std::nullopt;
   RETURN_IF_ERROR(StartCloud(region.value_or(emulator::kDefaultRegion)));
   const absl::Status declared =
       cluster.ok() ? cloud_->DeclareClusterFile(*cluster) : cluster.status();
-  // So that a file which is applied later can use the region's other domains.
-  if (yaml == kBuiltInClusterFile) {
-    for (const char* domain : {"Uocm:PHX-AD-2", "Uocm:PHX-AD-3"})
-      cloud_->DeclareAvailabilityDomain(domain);
-  }
+  if (yaml == kBuiltInClusterFile) RETURN_IF_ERROR(DeclareSpareResources(*cloud_));
 
   controller_ = std::make_unique<Controller>(site_);
   ASSIGN_OR_RETURN(listener_, ListenOnSocket(site_.layout.control_socket()));
@@ -107,15 +124,19 @@ absl::Status Supervisor::Start() {
   }).detach();
   RETURN_IF_ERROR(controller_->Start());
   // The daemon's word on a bad file comes first, because it names the line.
-  RETURN_IF_ERROR(controller_->Apply(cluster_file));
-  return Annotate(declared, "cannot emulate " + cluster_file);
+  RETURN_IF_ERROR(controller_->Apply(cluster_file, has_clusters));
+  RETURN_IF_ERROR(Annotate(declared, "cannot emulate " + cluster_file));
+  return has_clusters ? controller_->AwaitClusters() : absl::OkStatus();
 }
 
 Reply Supervisor::Answer(const Words& request) {
-  if (request == Words{"instances"}) return InstancesText();
+  if (request == Words{"instances"}) return Indented(cloud_->Instances());
+  if (request == Words{"resources"}) return Indented(cloud_->Resources());
+  if (request.size() == 2 && request[0] == "machine") return DescribeMachine(request[1]);
   if (request == Words{"finish"}) {
     RETURN_IF_ERROR(controller_->Control("kill", "mgmtd"));
-    RETURN_IF_ERROR(WriteFile(site_.layout.last_instances(), InstancesText()));
+    RETURN_IF_ERROR(WriteFile(site_.layout.last_instances(), Indented(cloud_->Instances())));
+    RETURN_IF_ERROR(WriteFile(site_.layout.last_resources(), Indented(cloud_->Resources())));
   } else if (request.size() < 2) {
     return absl::InvalidArgumentError("unknown request");
   } else if (request[0] == "fault") {
@@ -139,8 +160,16 @@ absl::Status Supervisor::SetFault(const Words& request) {
   return cloud_->SetFault(request[1], settings);
 }
 
-std::string Supervisor::InstancesText() const {
-  return cloud_->Instances().dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+Reply Supervisor::DescribeMachine(const std::string& node) {
+  if (machines_ == nullptr) {
+    return absl::FailedPreconditionError("with --no-slurm, instances have no machines");
+  }
+  ASSIGN_OR_RETURN(const std::string id, cloud_->FindInstance(node));
+  const absl::StatusOr<LocalMachines::Entrance> entrance = machines_->EntranceOf(id);
+  RETURN_IF_ERROR(Annotate(entrance.status(), node));
+  nlohmann::json description = {{"variables", entrance->variables}};
+  if (site_.options.namespaces) description["keeper"] = entrance->keeper;
+  return Indented(description);
 }
 
 }  // namespace mgmt::sandbox

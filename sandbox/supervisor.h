@@ -15,18 +15,20 @@ class Supervisor {
  public:
   Supervisor(Layout layout, UpOptions options);
 
-  // Takes over the process's log and working directory. Returns when a job can be submitted.
+  // Takes over the process's log and working directory. Returns when a job can be submitted
+  // and the permanent nodes have joined.
   absl::Status Start();
 
  private:
   absl::Status PrepareProcess();
   absl::Status StartCloud(const std::string& region);
 
-  // The requests are `instances`, `fault NAME KEY=VALUE...`, `ACTION DAEMON` and `finish`, which
-  // saves the list of instances for the time after `down`.
+  // The requests are `instances`, `resources`, `machine NODE`, `fault NAME KEY=VALUE...`,
+  // `ACTION DAEMON` and `finish`, which saves the first two's replies for the time after `down`.
   Reply Answer(const Words& request);
   absl::Status SetFault(const Words& request);
-  std::string InstancesText() const;
+  // As JSON: the `variables` of the node's machine, and its `keeper` if it has namespaces.
+  Reply DescribeMachine(const std::string& node);
 
   Site site_;
   Fd port_guard_;

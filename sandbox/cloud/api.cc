@@ -47,7 +47,7 @@ bool Call::Wants(const std::string& filter, const std::string& value) const {
 
 bool Call::Wants(const Resource& resource) const {
   const std::string state = http.Query("lifecycleState");
-  return (state.empty() || absl::EqualsIgnoreCase(state, resource.state)) &&
+  return !resource.purged && (state.empty() || absl::EqualsIgnoreCase(state, resource.state)) &&
          Wants("displayName", resource.name) && Wants("compartmentId", resource.compartment) &&
          Wants("availabilityDomain", resource.domain);
 }
@@ -55,9 +55,12 @@ bool Call::Wants(const Resource& resource) const {
 const std::vector<Operation>& Operations() {
   static const std::vector<Operation> kOperations = [] {
     std::vector<Operation> all;
-    for (const auto table : {LaunchOperations, InstanceOperations, NetworkOperations,
-                             ShapeOperations, ComputeClusterOperations, WorkRequestOperations,
-                             ConsoleOperations, IdentityOperations, LimitOperations}) {
+    for (const auto table :
+         {LaunchOperations, InstanceOperations, NetworkOperations, ShapeOperations,
+          ComputeClusterOperations, WorkRequestOperations, ConsoleOperations, IdentityOperations,
+          LimitOperations, ConfigurationOperations, PoolOperations, ClusterNetworkOperations,
+          MemoryClusterOperations, FabricOperations, ImageOperations, ListingOperations,
+          ZoneOperations}) {
       for (Operation& operation : table()) all.push_back(std::move(operation));
     }
     return all;
@@ -79,6 +82,14 @@ Reply Show(const Resource& resource) {
 }
 
 Reply NoContent() { return {{.status = 204}}; }
+
+Json WithNameAndTags(const char* schema) {
+  Json json = Json::parse(schema);
+  json.update({{"displayName", "name"},
+               {"freeformTags", "freeform-tags"},
+               {"definedTags", "defined-tags"}});
+  return json;
+}
 
 absl::Status CheckEtag(Cloud& cloud, const Call& call, const Resource& resource) {
   const std::string expected = call.http.Header("if-match");
@@ -124,6 +135,11 @@ Result PageOfIndexes(Cloud& cloud, const Call& call, size_t size,
 Result PageOfJson(Cloud& cloud, const Call& call, const std::vector<Json>& rows) {
   const std::vector<Json> reversed(rows.rbegin(), rows.rend());
   return Page(cloud, call, reversed, [](const Json&) { return true; }, Serialize);
+}
+
+Result AsCollection(Result page) {
+  if (page.ok()) page->http.body = absl::StrCat(R"({"items":)", page->http.body, "}");
+  return page;
 }
 
 }  // namespace mgmt::emulator

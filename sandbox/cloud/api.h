@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -52,20 +53,31 @@ struct Operation {
 
 const std::vector<Operation>& Operations();
 
+std::vector<Operation> ClusterNetworkOperations();
 std::vector<Operation> ComputeClusterOperations();
+std::vector<Operation> ConfigurationOperations();
 std::vector<Operation> ConsoleOperations();
+std::vector<Operation> FabricOperations();
 std::vector<Operation> IdentityOperations();
+std::vector<Operation> ImageOperations();
 std::vector<Operation> InstanceOperations();
 std::vector<Operation> LaunchOperations();
 std::vector<Operation> LimitOperations();
+std::vector<Operation> ListingOperations();
+std::vector<Operation> MemoryClusterOperations();
 std::vector<Operation> NetworkOperations();
+std::vector<Operation> PoolOperations();
 std::vector<Operation> ShapeOperations();
 std::vector<Operation> WorkRequestOperations();
+std::vector<Operation> ZoneOperations();
 
 // These two carry an etag.
 Reply Show(const Resource& resource);
 Reply ShowText(std::string json);
 Reply NoContent();
+
+// Adds the fields of a name and tags to a body's schema.
+Json WithNameAndTags(const char* schema);
 
 // Refuses a call whose if-match is not the resource's etag.
 absl::Status CheckEtag(Cloud& cloud, const Call& call, const Resource& resource);
@@ -75,6 +87,9 @@ template <typename Row>
 absl::StatusOr<Row*> Named(Table<Row>& table, const Call& call) {
   Row* row = table.Find(call.ids.at(0));
   if (row == nullptr) return NotAuthorizedOrNotFound();
+  if constexpr (std::is_base_of_v<Resource, Row>) {
+    if (row->purged) return NotAuthorizedOrNotFound();
+  }
   return row;
 }
 
@@ -93,5 +108,8 @@ Result Page(Cloud& cloud, const Call& call, const Rows& rows, Wanted wanted, Tex
 }
 
 Result PageOfJson(Cloud& cloud, const Call& call, const std::vector<Json>& rows);
+
+// Wraps a page in {"items": ...}, as the newer kinds of resources do.
+Result AsCollection(Result page);
 
 }  // namespace mgmt::emulator

@@ -1,11 +1,14 @@
 #include "sandbox/cloud/cloud.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "base/digest.h"
 
 namespace mgmt::emulator {
 
 std::string Resource::Text() const {
+  if (state.empty()) return fields;
   return absl::StrCat(R"({"lifecycleState":")", state, "\",", absl::string_view(fields).substr(1));
 }
 
@@ -15,6 +18,10 @@ void Resource::Store(Json json) {
   json.erase("lifecycleState");
   name = json.value("displayName", "");
   fields = Serialize(json);
+}
+
+int Fabric::FreeHosts() const {
+  return static_cast<int>(std::ranges::count_if(trays, &Tray::Free));
 }
 
 Cloud::~Cloud() {
@@ -35,6 +42,11 @@ std::string Cloud::NewId(absl::string_view kind) const {
   return absl::StrCat("ocid1.", kind, ".oc1.", RegionCode(), ".", RandomHex(30));
 }
 
+std::string Cloud::StableId(absl::string_view kind, absl::string_view seed) const {
+  return absl::StrCat("ocid1.", kind, ".oc1.", RegionCode(), ".",
+                      Sha256Hex(absl::StrCat(kind, seed)).substr(0, 60));
+}
+
 std::string Cloud::RegionCode() const {
   if (region == "us-phoenix-1") return "phx";
   return region == "us-ashburn-1" ? "iad" : region;
@@ -53,6 +65,12 @@ Json Cloud::Create(Resource& resource, absl::string_view kind, const Json& body)
           {"freeformTags", Section(body, "freeformTags")},
           {"definedTags", Section(body, "definedTags")},
           {"timeCreated", Timestamp()}};
+}
+
+Json Cloud::CreateRegional(Resource& resource, absl::string_view kind, const Json& body) {
+  Json fields = Create(resource, kind, body);
+  fields.erase("availabilityDomain");
+  return fields;
 }
 
 bool Cloud::Shows(const Instance& instance) {

@@ -1,8 +1,13 @@
 #include "sandbox/cloud/cluster_file.h"
 
+#include <algorithm>
+
 #include "absl/strings/numbers.h"
 #include "base/status.h"
+#include "sandbox/cloud/catalog/images.h"
+#include "sandbox/cloud/catalog/zones.h"
 #include "sandbox/cloud/compute_clusters.h"
+#include "sandbox/cloud/fabrics.h"
 #include "sandbox/cloud/network.h"
 
 namespace mgmt::emulator {
@@ -10,11 +15,22 @@ namespace {
 
 constexpr int kMaxClusterFileDepth = 32;
 
+// No more hosts than this are made up for a cluster, whatever size it has.
+constexpr double kMaxClusterSize = 100'000;
+
 using Scalars = std::map<std::string, std::string>;
 
 struct NamedSubnet {
   std::string cidr;
   bool is_private = true;
+};
+
+// What can be made only when the whole file is known.
+struct Mentions {
+  // Any mention of a subnet may be the one that gives its size.
+  std::map<std::string, NamedSubnet> subnets;
+  // The keys of each instance type, by its name.
+  std::map<std::string, Scalars> types;
 };
 
 Scalars ScalarsOf(const Json& node) {
@@ -40,7 +56,7 @@ void NoteFlexSize(Cloud& cloud, Scalars& keys) {
 
 // `inherited` holds the keys of the enclosing objects, which a fallback entry overrides.
 absl::Status Walk(Cloud& cloud, const Json& node, const Scalars& inherited, int depth,
-                  std::map<std::string, NamedSubnet>& subnets) {
+                  Mentions& mentions) {
   if (!node.is_structured()) return {};
   if (depth > kMaxClusterFileDepth) return absl::InvalidArgumentError("the file is too deep");
   const Scalars own = node.is_object() ? ScalarsOf(node) : Scalars();
@@ -48,8 +64,10 @@ absl::Status Walk(Cloud& cloud, const Json& node, const Scalars& inherited, int 
   keys.insert(inherited.begin(), inherited.end());
   for (const auto& [key, value] : own) {
     if (absl::EndsWith(key, "compartment_id")) cloud.compartments.insert(value);
-    if (key == "availability_domain") cloud.domains.insert(value);
-    if (key == "image_id") cloud.images.insert(value);
+    if (key == "availability_domain") AddDomain(cloud, value);
+    if (key == "image_id") AddImage(cloud, value, keys["target_compartment_id"]);
+    if (key == "zone_id") AddZone(cloud, value, keys["domain"]);
+    if (key == "name" && own.contains("shape")) mentions.types[value] = keys;
     if (key == "capacity_reservation_id") cloud.reservations.insert(value);
     if (key == "compute_cluster_id") {
       AddComputeCluster(cloud, value,
@@ -57,24 +75,61 @@ absl::Status Walk(Cloud& cloud, const Json& node, const Scalars& inherited, int 
                          {"availabilityDomain", keys["availability_domain"]}});
     }
     if (absl::EndsWith(key, "subnet_id")) {
-      NamedSubnet& subnet = subnets[value];
+      NamedSubnet& subnet = mentions.subnets[value];
       if (absl::StartsWith(key, "public")) subnet.is_private = false;
       const auto cidr = own.find(key.substr(0, key.size() - 3));
       if (cidr != own.end() && subnet.cidr.empty()) subnet.cidr = cidr->second;
     }
   }
   NoteFlexSize(cloud, keys);
-  for (const Json& child : node) RETURN_IF_ERROR(Walk(cloud, child, keys, depth + 1, subnets));
+  for (const Json& child : node) RETURN_IF_ERROR(Walk(cloud, child, keys, depth + 1, mentions));
   return {};
+}
+
+// The objects in a list of the file.
+std::vector<Json> Entries(const Json& parent, const char* name) {
+  std::vector<Json> entries;
+  for (const Json& entry : Section(parent, name)) {
+    if (entry.is_object()) entries.push_back(entry);
+  }
+  return entries;
+}
+
+// Makes the fabrics that clusters name, and enough others for the clusters that name none.
+void DeclareFabrics(Cloud& cloud, const Json& cluster_file, Mentions& mentions) {
+  std::map<std::string, size_t> racks_needed;
+  for (const Json& cluster : Entries(cluster_file, "clusters")) {
+    Scalars keys = ScalarsOf(cluster);
+    Scalars& type = mentions.types[keys["instance_type"]];
+    const std::string& domain = type["availability_domain"];
+    const Shape* shape = FindShape(type["shape"]);
+    if (shape == nullptr || !shape->InFabrics() || domain.empty()) continue;
+    const std::vector<Json> racks = Entries(cluster, "racks");
+    for (const Json& rack : racks) {
+      const std::string id = ScalarsOf(rack)["fabric"];
+      if (!id.empty()) AddFabric(cloud, id, domain).shape = shape->name;
+    }
+    double size = 0;
+    if (racks.empty() && absl::SimpleAtod(keys["size"], &size) && size > 0 &&
+        size <= kMaxClusterSize) {
+      racks_needed[domain] += (static_cast<size_t>(size) + Fabric::kTrays - 1) / Fabric::kTrays;
+      MakeUpFabrics(cloud, domain, racks_needed[domain]);
+    }
+  }
 }
 
 }  // namespace
 
 absl::Status DeclareNamedResources(Cloud& cloud, const Json& cluster_file) {
-  // Subnets come last, since any mention of one may be the one that gives its size.
-  std::map<std::string, NamedSubnet> subnets;
-  RETURN_IF_ERROR(Walk(cloud, cluster_file, {}, 0, subnets));
-  for (const auto& [id, subnet] : subnets) {
+  Mentions mentions;
+  RETURN_IF_ERROR(Walk(cloud, cluster_file, {}, 0, mentions));
+  DeclareFabrics(cloud, cluster_file, mentions);
+  // A login type gives its public subnet under the key of a private one.
+  for (const Json& type : Entries(cluster_file, "login")) {
+    const auto subnet = mentions.subnets.find(ScalarsOf(type)["private_subnet_id"]);
+    if (subnet != mentions.subnets.end()) subnet->second.is_private = false;
+  }
+  for (const auto& [id, subnet] : mentions.subnets) {
     RETURN_IF_ERROR(AddSubnet(cloud, id, subnet.cidr, subnet.is_private));
   }
   return {};

@@ -17,9 +17,7 @@ Result GetComputeCluster(Cloud& cloud, const Call& call) {
 
 Result ListComputeClusters(Cloud& cloud, const Call& call) {
   const auto wanted = [&](const Resource& cluster) { return call.Wants(cluster); };
-  ASSIGN_OR_RETURN(Reply reply, Page(cloud, call, cloud.compute_clusters, wanted, &Resource::Text));
-  reply.http.body = absl::StrCat(R"({"items":)", reply.http.body, "}");
-  return reply;
+  return AsCollection(Page(cloud, call, cloud.compute_clusters, wanted, &Resource::Text));
 }
 
 Result DeleteComputeCluster(Cloud& cloud, const Call& call) {
@@ -31,7 +29,15 @@ Result DeleteComputeCluster(Cloud& cloud, const Call& call) {
       return IncorrectState(cluster->id, "still used by " + instance.id);
     }
   }
+  for (Table<ScaleSet>* sets : {&cloud.pools, &cloud.memory_clusters}) {
+    for (const ScaleSet& set : *sets) {
+      if (!set.Ended() && set.placement.value("computeClusterId", "") == cluster->id) {
+        return IncorrectState(cluster->id, "still used by " + set.id);
+      }
+    }
+  }
   cluster->state = "DELETED";
+  cluster->purged = cloud.faults.On("hide-deleted");
   return NoContent();
 }
 
@@ -42,6 +48,22 @@ const Resource& AddComputeCluster(Cloud& cloud, const std::string& id, const Jso
   Resource cluster{.id = id, .state = "ACTIVE"};
   cluster.Store(cloud.Create(cluster, "computecluster", details));
   return cloud.compute_clusters.Add(std::move(cluster));
+}
+
+absl::Status CheckComputeCluster(Cloud& cloud, const std::string& id, const Resource& place,
+                                 const Shape& shape) {
+  const Resource* cluster = cloud.compute_clusters.Find(id);
+  if (cluster == nullptr || cluster->state != "ACTIVE") {
+    return RelatedNotFound("computeClusterId", id);
+  }
+  if (cluster->compartment != place.compartment || cluster->domain != place.domain) {
+    return InvalidParameter("The instance must be in the compartment and availability domain of ",
+                            "compute cluster ", id);
+  }
+  if (shape.rdma_ports == 0) {
+    return InvalidParameter(shape.name, " has no RDMA, which a compute cluster needs");
+  }
+  return {};
 }
 
 std::vector<Operation> ComputeClusterOperations() {

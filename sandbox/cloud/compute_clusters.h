@@ -8,4 +8,8 @@ namespace mgmt::emulator {
 // `details` is a CreateComputeClusterDetails. An empty `id` gets a new one.
 const Resource& AddComputeCluster(Cloud& cloud, const std::string& id, const Json& details);
 
+// Refuses to put instances of the shape, in the compartment and domain of `place`, in that cluster.
+absl::Status CheckComputeCluster(Cloud& cloud, const std::string& id, const Resource& place,
+                                 const Shape& shape);
+
 }  // namespace mgmt::emulator

@@ -8,9 +8,13 @@
 #include "absl/strings/str_format.h"
 #include "base/files.h"
 #include "base/status.h"
+#include "sandbox/cloud/catalog/images.h"
+#include "sandbox/cloud/catalog/zones.h"
 #include "sandbox/cloud/cluster_file.h"
 #include "sandbox/cloud/compute_clusters.h"
+#include "sandbox/cloud/fabrics.h"
 #include "sandbox/cloud/gateway.h"
+#include "sandbox/cloud/lifecycle.h"
 #include "sandbox/cloud/metadata.h"
 #include "sandbox/cloud/network.h"
 
@@ -41,6 +45,16 @@ absl::StatusOr<Fd> OpenCallsFile(const std::string& path) {
   Fd fd(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644));
   if (!fd.valid()) return SystemError(path);
   return fd;
+}
+
+template <typename Row>
+Json Undeleted(Table<Row>& table) {
+  Json rows = Json::array();
+  for (const Row& row : table) {
+    if (!row.purged && row.state != "TERMINATED" && row.state != "DELETED")
+      rows.push_back(row.Parsed());
+  }
+  return rows;
 }
 
 }  // namespace
@@ -114,7 +128,7 @@ void Emulator::DeclareCompartment(const std::string& id) {
 
 void Emulator::DeclareAvailabilityDomain(const std::string& name) {
   const std::lock_guard lock(parts_->cloud.mutex);
-  parts_->cloud.domains.insert(name);
+  AddDomain(parts_->cloud, name);
 }
 
 absl::Status Emulator::DeclareSubnet(const std::string& id, const std::string& cidr,
@@ -123,9 +137,19 @@ absl::Status Emulator::DeclareSubnet(const std::string& id, const std::string& c
   return AddSubnet(parts_->cloud, id, cidr, is_private);
 }
 
-void Emulator::DeclareImage(const std::string& id) {
+void Emulator::DeclareImage(const std::string& id, const std::string& compartment) {
   const std::lock_guard lock(parts_->cloud.mutex);
-  parts_->cloud.images.insert(id);
+  AddImage(parts_->cloud, id, compartment);
+}
+
+void Emulator::DeclareFabric(const std::string& id, const std::string& availability_domain) {
+  const std::lock_guard lock(parts_->cloud.mutex);
+  AddFabric(parts_->cloud, id, availability_domain);
+}
+
+void Emulator::DeclareZone(const std::string& id, const std::string& name) {
+  const std::lock_guard lock(parts_->cloud.mutex);
+  AddZone(parts_->cloud, id, name);
 }
 
 void Emulator::DeclareComputeCluster(const std::string& id, const std::string& compartment,
@@ -154,6 +178,32 @@ nlohmann::json Emulator::Instances() const {
   Json all = Json::array();
   for (const std::string& text : texts) all.push_back(Json::parse(text));
   return all;
+}
+
+nlohmann::json Emulator::Resources() const {
+  Cloud& cloud = parts_->cloud;
+  const std::lock_guard lock(cloud.mutex);
+  Json all;
+  all["instanceConfigurations"] = Undeleted(cloud.configurations);
+  all["instancePools"] = Undeleted(cloud.pools);
+  all["clusterNetworks"] = Undeleted(cloud.cluster_networks);
+  all["gpuMemoryClusters"] = Undeleted(cloud.memory_clusters);
+  all["computeClusters"] = Undeleted(cloud.compute_clusters);
+  all["images"] = Undeleted(cloud.images);
+  all["gpuMemoryFabrics"] = all["dnsRecords"] = Json::array();
+  for (const Fabric& fabric : cloud.fabrics)
+    all["gpuMemoryFabrics"].push_back(FabricJson(cloud, fabric));
+  for (const Zone& zone : cloud.zones) {
+    for (const auto& [record, ttl] : zone.ttls)
+      all["dnsRecords"].push_back(RecordJson(zone, record));
+  }
+  return all;
+}
+
+absl::StatusOr<std::string> Emulator::FindInstance(const std::string& node) const {
+  const std::lock_guard lock(parts_->cloud.mutex);
+  ASSIGN_OR_RETURN(const Instance* instance, FindLiveInstance(parts_->cloud, node));
+  return instance->id;
 }
 
 absl::Status Emulator::SetFault(const std::string& name,

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,10 @@ struct Boot {
   double memory_gb = 0;
   // False after a stop or a reset, when the disk was kept.
   bool first_boot = true;
+  // The host's. Empty for a virtual machine.
+  std::string serial;
+  // Its place in a GB200 or GB300 rack.
+  std::optional<int> tray;
 };
 
 // What runs behind the instances. The emulator calls it from several threads of its own, in order
@@ -65,6 +70,8 @@ struct Options {
   // The metadata service, in plain HTTP.
   std::string metadata_address = "127.0.0.1";
   int metadata_port = 0;
+  // Each domain gets this many made-up GPU memory fabrics, of 18 hosts each.
+  int fabrics_per_domain = 4;
 };
 
 struct FaultHelp {
@@ -96,7 +103,11 @@ class Emulator {
   // `cidr` gives only the size, /16 when empty. A private subnet refuses public addresses.
   absl::Status DeclareSubnet(const std::string& id, const std::string& cidr = "",
                              bool is_private = true);
-  void DeclareImage(const std::string& id);
+  // It fits every shape. Without a compartment it is one of Oracle's.
+  void DeclareImage(const std::string& id, const std::string& compartment = "");
+  void DeclareFabric(const std::string& id, const std::string& availability_domain);
+  // A private DNS zone. One that is not declared exists from its first mention, and takes any name.
+  void DeclareZone(const std::string& id, const std::string& name);
   void DeclareComputeCluster(const std::string& id, const std::string& compartment,
                              const std::string& availability_domain);
   void DeclareCapacityReservation(const std::string& id);
@@ -105,6 +116,12 @@ class Emulator {
 
   // An array of every instance ever launched, oldest first, as OCI Instance objects.
   nlohmann::json Instances() const;
+  // What else exists and is not deleted, as arrays of OCI's objects: instanceConfigurations,
+  // instancePools, clusterNetworks, gpuMemoryClusters, computeClusters, gpuMemoryFabrics, images
+  // and dnsRecords.
+  nlohmann::json Resources() const;
+  // The id of the one live instance with this OCID, display name or address.
+  absl::StatusOr<std::string> FindInstance(const std::string& node) const;
 
   // Turns a fault on, or all of them off for "clear". INVALID_ARGUMENT for an unknown name or key,
   // a missing key or a bad value.

@@ -11,7 +11,9 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "sandbox/cloud/api.h"
+#include "sandbox/cloud/hosts.h"
 #include "sandbox/cloud/lifecycle.h"
+#include "sandbox/cloud/sets/scaling.h"
 
 namespace mgmt::emulator {
 namespace {
@@ -27,17 +29,30 @@ struct FaultKind {
 absl::Status ClearFaults(Cloud& cloud, const Fault&) {
   cloud.faults.Clear();
   ReleaseHeldInstances(cloud);
+  for (Fabric& fabric : cloud.fabrics) SetFreeHosts(cloud, fabric, Fabric::kTrays);
+  ReleaseHeldSets(cloud);
   return {};
 }
 
-absl::Status PreemptNode(Cloud& cloud, const Fault& fault) {
-  const std::string node = fault.Text("node", "");
-  for (Instance& instance : cloud.instances) {
-    if (instance.name != node || instance.Ending()) continue;
-    Terminate(cloud, instance);
-    return {};
+absl::Status TerminateNode(Cloud& cloud, const Fault& fault) {
+  ASSIGN_OR_RETURN(Instance* const instance, FindLiveInstance(cloud, fault.Text("node", "")));
+  Terminate(cloud, *instance);
+  return {};
+}
+
+absl::Status LimitFabricHosts(Cloud& cloud, const Fault& fault) {
+  const auto free = static_cast<size_t>(fault.Number("free"));
+  if (free > Fabric::kTrays) {
+    return absl::InvalidArgumentError(absl::StrCat("a fabric has only ", Fabric::kTrays, " hosts"));
   }
-  return absl::InvalidArgumentError(absl::StrCat("no live instance is named ", node));
+  const std::string id = fault.Text("fabric", "*");
+  if (id != "*" && cloud.fabrics.Find(id) == nullptr) {
+    return absl::InvalidArgumentError("there is no fabric " + id + "; `resources` lists them");
+  }
+  for (Fabric& fabric : cloud.fabrics) {
+    if (id == "*" || id == fabric.id) SetFreeHosts(cloud, fabric, free);
+  }
+  return {};
 }
 
 absl::Status ExpireRetryTokens(Cloud& cloud, const Fault&) {
@@ -55,17 +70,33 @@ constexpr FaultKind kFaultKinds[] = {
     {"clear", "", "turns every fault off", ClearFaults},
 
     {"no-capacity", "shape= [ad=] [after=] [fault-domain=] [preemptible=] [reservation=]",
-     "launches get \"Out of host capacity.\", once `after` have been admitted"},
+     "launches, of members too, get \"Out of host capacity.\" once `after` have been admitted"},
     {"service-limit", "shape= instances= [ad=] [ocpus=] [memory=]",
      "LimitExceeded past this many instances in a domain; the Limits API shows it"},
     {"quota", "shape= instances=", "QuotaExceeded past this many instances in a compartment"},
     {"subnet-full", "[subnet=] [free=]",
      "only `free` addresses are left; other launches are accepted and end TERMINATED"},
-    {"preempt", "node=", "terminates the instance with this display name", PreemptNode},
+    {"preempt", "node=", "terminates the instance with this display name, OCID or address",
+     TerminateNode},
+    {"terminate", "node=", "the same, for a member or any other instance", TerminateNode},
     {"boot-hang", "[image=]", "instances become RUNNING, but their machines never start"},
-    {"slow-terminate", "seconds=", "instances stay TERMINATING this long"},
+    {"slow-terminate", "seconds=",
+     "instances stay TERMINATING this long, and their set or compute cluster refuses deletion"},
     {"second-vnic", "", "new instances get a second VNIC, and attachments are listed shuffled"},
     {"reuse-addresses", "", "a launch gets the lowest free address, even one just released"},
+
+    {"slow-scaling", "seconds=", "a set launches its new members this long after the call"},
+    {"cluster-network-hangs", "[name=] [count=]",
+     "new cluster networks stay PROVISIONING, with no members"},
+    {"cluster-network-fails", "[name=] [count=]",
+     "new cluster networks end TERMINATED, with a failed work request"},
+    {"fabric-hosts", "free= [fabric=]",
+     "only this many of a fabric's hosts are free now; its other empty ones are in repair",
+     LimitFabricHosts},
+    {"no-topology", "", "the metadata service has no rdmaTopologyData"},
+    {"import-fails", "", "imported images end DELETED, with a failed work request"},
+    {"dns-fails", "[count=] [after=] [change=]",
+     "`count` patches of records (default all) get 503; change=ADD or REMOVE picks those with one"},
 
     {"throttle", "rate= [operation=]", "calls past this many a second get 429"},
     {"error", "operation= status= [count=] [code=] [message=] [after=] [acted=]",
@@ -97,6 +128,12 @@ constexpr FaultKind kFaultKinds[] = {
     {"merge-tags", "", "an update adds to the tags instead of replacing them"},
     {"busy-while-provisioning", "", "terminating an instance that is PROVISIONING gets 409"},
     {"hold-hostnames", "seconds=", "a terminated instance's hostname label stays taken this long"},
+    {"pool-refills", "", "a pool or cluster network replaces a lost member by itself"},
+    {"memory-cluster-shrinks", "", "a GPU memory cluster's size drops when a member is terminated"},
+    {"hide-deleted", "", "sets and compute clusters that end are gone from lists, and give 404"},
+    {"template-in-use", "", "deleting an instance configuration that a set uses gets 409"},
+    {"dns-batch", "max=", "a patch with more records than this gets 400"},
+    {"dns-remove-matches-ttl", "", "a REMOVE that gives another TTL than the record's leaves it"},
 };
 
 struct KeyRange {
@@ -153,6 +190,8 @@ absl::Status CheckFaultValue(const std::string& fault, const std::string& key,
   std::vector<std::string> known;
   if (key == "preemptible" || key == "acted" || key == "rotate") {
     known = {"true", "false"};
+  } else if (key == "change") {
+    known = {"ADD", "REMOVE"};
   } else if (key == "shape") {
     for (const Shape& shape : Shapes()) known.push_back(shape.name);
   } else if (key == "operation") {

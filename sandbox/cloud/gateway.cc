@@ -1,6 +1,7 @@
 #include "sandbox/cloud/gateway.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
@@ -106,13 +107,21 @@ Result HandleOnce(Cloud& cloud, const Operation& operation, const Call& call) {
       return Refusal(409, "InvalidatedRetryToken", "The retry token was used for another request");
     }
     RETURN_IF_ERROR(first.refusal);
-    Reply reply = Show(*first.resource);
+    if (first.resource != nullptr && first.resource->purged) {
+      return Refusal(409, "InvalidatedRetryToken", "What the retry token made has been deleted");
+    }
+    Reply reply = first.resource != nullptr ? Show(*first.resource) : Reply{first.reply};
     reply.work_request = first.work_request;
     return reply;
   }
   Result result = operation.handle(cloud, call);
   if (result.ok()) {
-    cloud.retry_tokens[key] = {absl::Now(), digest, {}, result->resource, result->work_request};
+    cloud.retry_tokens[key] = {absl::Now(),
+                               digest,
+                               {},
+                               result->resource,
+                               result->work_request,
+                               result->resource == nullptr ? result->http : HttpReply()};
   } else if (cloud.faults.On("token-replays-failure")) {
     cloud.retry_tokens[key] = {absl::Now(), digest, result.status()};
   }
@@ -195,6 +204,7 @@ HttpReply Gateway::Serve(const HttpRequest& request) {
   lock.lock();
   HttpReply reply = Finish(cloud_, request,
                            admitted.ok() ? HandleUnderFaults(cloud_, **operation, call) : admitted);
+  if (!cloud_.victims.empty()) line["victims"] = std::exchange(cloud_.victims, {});
   if (admitted.ok() && reply.status != 429) {
     reply.lost = cloud_.faults.Strike("lose-reply", {{"operation", name}}) != nullptr;
     const Fault* late = cloud_.faults.Strike("delay-reply", {{"operation", name}});

@@ -77,6 +77,9 @@ Result UpdateInstance(Cloud& cloud, const Call& call) {
     }
   }
   RETURN_IF_ERROR(CheckMetadata(json));
+  // Merged tags have the same limits as those of a request.
+  Json tags = PickFields(json, {"freeformTags", "definedTags"});
+  RETURN_IF_ERROR(Conform(tags, WithNameAndTags("{}")));
   instance->Store(std::move(json));
   return Show(*instance);
 }

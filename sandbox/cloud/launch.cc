@@ -1,15 +1,20 @@
-// LaunchInstance.
+#include "sandbox/cloud/launch.h"
+
 #include "base/status.h"
 #include "sandbox/cloud/api.h"
+#include "sandbox/cloud/catalog/images.h"
+#include "sandbox/cloud/compute_clusters.h"
+#include "sandbox/cloud/hosts.h"
 #include "sandbox/cloud/launch_rules.h"
 #include "sandbox/cloud/lifecycle.h"
 #include "sandbox/cloud/limits.h"
 #include "sandbox/cloud/network.h"
+#include "sandbox/cloud/work_requests.h"
 
 namespace mgmt::emulator {
 namespace {
 
-Json LaunchSchema() {
+Json MakeLaunchSchema() {
   Json schema = ChangeableInstanceFields();
   schema.update(Json::parse(R"({
     "availabilityDomain*": "string", "compartmentId*": "string", "shape*": "string",
@@ -59,29 +64,13 @@ absl::StatusOr<Json> WithDeprecated(const Json& body, const char* section,
   return merged;
 }
 
-absl::Status CheckSource(const Cloud& cloud, const Json& source) {
+absl::Status CheckSource(Cloud& cloud, const Instance& instance, const Json& source) {
   if (source.value("sourceType", "image") != "image") return MissingParameter("bootVolumeId");
   const std::string image = source.value("imageId", "");
   if (image.empty()) return MissingParameter("sourceDetails.imageId");
-  if (!cloud.images.contains(image)) return RelatedNotFound("imageId", image);
+  RETURN_IF_ERROR(CheckImage(cloud, image, *instance.shape, instance.compartment));
   if (source.value("bootVolumeVpusPerGB", 10) % 10 != 0) {
     return InvalidParameter("sourceDetails.bootVolumeVpusPerGB must be a multiple of 10");
-  }
-  return {};
-}
-
-absl::Status CheckComputeCluster(Cloud& cloud, const Instance& instance) {
-  if (instance.compute_cluster.empty()) return {};
-  const Resource* cluster = cloud.compute_clusters.Find(instance.compute_cluster);
-  if (cluster == nullptr || cluster->state != "ACTIVE") {
-    return RelatedNotFound("computeClusterId", instance.compute_cluster);
-  }
-  if (cluster->compartment != instance.compartment || cluster->domain != instance.domain) {
-    return InvalidParameter("The instance must be in the compartment and availability domain of ",
-                            "compute cluster ", cluster->id);
-  }
-  if (instance.shape->rdma_ports == 0) {
-    return InvalidParameter(instance.shape->name, " has no RDMA, which a compute cluster needs");
   }
   return {};
 }
@@ -113,13 +102,16 @@ absl::StatusOr<Instance> PlanInstance(Cloud& cloud, const Json& body, const Json
   if (body.contains("platformConfig")) {
     RETURN_IF_ERROR(CheckPlatformConfig(*instance.shape, body["platformConfig"]));
   }
-  RETURN_IF_ERROR(CheckSource(cloud, source));
+  RETURN_IF_ERROR(CheckSource(cloud, instance, source));
   RETURN_IF_ERROR(CheckMetadata(body));
   instance.image = source["imageId"];
   instance.compute_cluster = body.value("computeClusterId", "");
   instance.reservation = body.value("capacityReservationId", "");
   instance.preemptible = body.contains("preemptibleInstanceConfig");
-  RETURN_IF_ERROR(CheckComputeCluster(cloud, instance));
+  if (!instance.compute_cluster.empty()) {
+    RETURN_IF_ERROR(
+        CheckComputeCluster(cloud, instance.compute_cluster, instance, *instance.shape));
+  }
   RETURN_IF_ERROR(CheckCapacityType(cloud, instance, body));
   return instance;
 }
@@ -138,12 +130,11 @@ void DescribeInstance(Cloud& cloud, Instance& instance, const Json& body, const 
       "isConsistentVolumeNamingEnabled": true}})");
   Json json = kDefaults;
   json.update(cloud.Create(instance, "instance", body));
-  json["faultDomain"] = absl::StrCat("FAULT-DOMAIN-", 1 + instance.serial % 3);
-  CopyFields(
-      body,
-      {"shape", "faultDomain", "metadata", "extendedMetadata", "ipxeScript", "platformConfig",
-       "preemptibleInstanceConfig", "availabilityConfig", "isAIEnterpriseEnabled"},
-      json);
+  json["faultDomain"] = instance.fault_domain;
+  CopyFields(body,
+             {"shape", "metadata", "extendedMetadata", "ipxeScript", "platformConfig",
+              "preemptibleInstanceConfig", "availabilityConfig", "isAIEnterpriseEnabled"},
+             json);
   for (const char* name : {"agentConfig", "instanceOptions", "launchOptions"}) {
     json[name].update(Section(body, name));
   }
@@ -152,6 +143,7 @@ void DescribeInstance(Cloud& cloud, Instance& instance, const Json& body, const 
   json["imageId"] = instance.image;
   json["region"] = cloud.RegionCode();
   if (!instance.reservation.empty()) json["capacityReservationId"] = instance.reservation;
+  if (instance.set != nullptr) json["instanceConfigurationId"] = instance.configuration;
   Json& config = json["shapeConfig"] = instance.shape->Hardware(instance.size);
   config["vcpus"] = static_cast<int>(instance.size.ocpus) * instance.shape->VcpusPerOcpu();
   CopyFields(Section(body, "shapeConfig"), {"baselineOcpuUtilization", "resourceManagement"},
@@ -160,33 +152,45 @@ void DescribeInstance(Cloud& cloud, Instance& instance, const Json& body, const 
 }
 
 Result LaunchInstance(Cloud& cloud, const Call& call) {
-  const Json& body = call.body;
+  ASSIGN_OR_RETURN(Instance* const instance, Launch(cloud, call.body, nullptr));
+  Reply reply = Show(*instance);
+  reply.work_request = instance->launch;
+  Advance(cloud, *instance);
+  return reply;
+}
+
+}  // namespace
+
+const Json& LaunchSchema() {
+  static const Json kSchema = MakeLaunchSchema();
+  return kSchema;
+}
+
+absl::StatusOr<Instance*> Launch(Cloud& cloud, const Json& body, ScaleSet* set) {
   ASSIGN_OR_RETURN(const Json source, WithDeprecated(body, "sourceDetails", {"imageId"}));
   ASSIGN_OR_RETURN(const Json vnic,
                    WithDeprecated(body, "createVnicDetails", {"subnetId", "hostnameLabel"}));
   ASSIGN_OR_RETURN(Instance planned, PlanInstance(cloud, body, source));
+  if (set != nullptr) {
+    planned.set = set;
+    planned.configuration = set->configuration->id;
+    planned.fabric = set->fabric;
+  }
   ASSIGN_OR_RETURN(Subnet* const subnet, CheckVnicDetails(cloud, vnic));
   RETURN_IF_ERROR(Admit(cloud, planned, body.value("faultDomain", "")));
 
   planned.serial = cloud.instances.size();
   planned.launched = absl::Now();
+  planned.fault_domain =
+      body.value("faultDomain", absl::StrCat("FAULT-DOMAIN-", 1 + planned.serial % 3));
   DescribeInstance(cloud, planned, body, source);
   Instance& instance = cloud.instances.Add(std::move(planned));
+  TakeHost(cloud, instance);
   instance.doom = AttachVnics(cloud, instance, *subnet, vnic);
-  instance.launch = &cloud.work_requests.Add({.id = cloud.NewId("coreservicesworkrequest"),
-                                              .operation = "LaunchInstance",
-                                              .resource = &instance,
-                                              .entity_type = "instance",
-                                              .entity_uri = "/20160918/instances/" + instance.id,
-                                              .time_accepted = cloud.Timestamp()});
+  instance.launch = &StartWork(cloud, "LaunchInstance", instance, "CREATED");
   Enter(cloud, instance, "PROVISIONING");
-  Reply reply = Show(instance);
-  reply.work_request = instance.launch;
-  Advance(cloud, instance);
-  return reply;
+  return &instance;
 }
-
-}  // namespace
 
 std::vector<Operation> LaunchOperations() {
   return {{"LaunchInstance", "POST /20160918/instances", LaunchInstance, "", LaunchSchema(),

@@ -2,14 +2,17 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "sandbox/cloud/hosts.h"
 #include "sandbox/cloud/network.h"
+#include "sandbox/cloud/sets/scaling.h"
+#include "sandbox/cloud/work_requests.h"
 
 namespace mgmt::emulator {
 namespace {
 
 constexpr size_t kMaxConsoleBytes = 1 << 20;
 
-Boot BootOf(const Instance& instance) {
+Boot BootOf(const Cloud& cloud, const Instance& instance) {
   Boot boot{.instance_id = instance.id,
             .display_name = instance.name,
             .address = instance.vnics.front()->address,
@@ -18,6 +21,8 @@ Boot BootOf(const Instance& instance) {
             .gpu_vendor = instance.shape->GpuVendor(),
             .memory_gb = instance.size.memory_gb,
             .first_boot = !instance.has_disk};
+  if (instance.shape->BareMetal()) boot.serial = HostOf(cloud, instance).serial;
+  if (instance.shape->InFabrics()) boot.tray = static_cast<int>(instance.host % Fabric::kTrays);
   absl::Base64Unescape(instance.Parsed()["metadata"].value("user_data", ""), &boot.user_data);
   return boot;
 }
@@ -29,7 +34,7 @@ void QueueStart(Cloud& cloud, Instance& instance) {
     std::unique_lock lock(cloud.mutex);
     instance.start_queued = false;
     if (instance.state != "RUNNING" || instance.busy || instance.hung) return;
-    const Boot boot = BootOf(instance);
+    const Boot boot = BootOf(cloud, instance);
     instance.busy = instance.powered = instance.has_disk = true;
     lock.unlock();
     cloud.options.machines->Start(boot);
@@ -74,29 +79,25 @@ std::string FirmwareConsole(const Instance& instance) {
       instance.hung ? "Kernel panic - not syncing: unable to mount root fs\r\n" : "");
 }
 
-void FinishLaunch(Cloud& cloud, Instance& instance, const std::string& status) {
-  if (!instance.launch->time_finished.empty()) return;
-  instance.launch->status = status;
-  instance.launch->time_finished = cloud.Timestamp();
-  if (status == "FAILED") instance.launch->error = instance.doom;
-}
-
 // Ends a passing state whose time has come.
 void LeaveState(Cloud& cloud, Instance& instance) {
   if (instance.state == "TERMINATING") {
     instance.state = "TERMINATED";
-    FinishLaunch(cloud, instance, "CANCELED");
+    CancelWork(cloud, *instance.launch);
     ReleaseVnics(cloud, instance);
+    ReleaseHost(cloud, instance);
+    NoteMember(cloud, instance);
   } else if (instance.state == "STOPPING") {
     instance.state = "STOPPED";
     if (instance.start_after_stop) Enter(cloud, instance, "STARTING");
   } else if (!instance.doom.ok()) {
-    FinishLaunch(cloud, instance, "FAILED");
+    FinishWork(cloud, *instance.launch, instance.doom);
     Enter(cloud, instance, "TERMINATING");
   } else {
     instance.state = "RUNNING";
     instance.hung = cloud.faults.Find("boot-hang", {{"image", instance.image}}) != nullptr;
-    FinishLaunch(cloud, instance, "SUCCEEDED");
+    FinishWork(cloud, *instance.launch, absl::OkStatus());
+    NoteMember(cloud, instance);
   }
 }
 
@@ -112,6 +113,7 @@ void Enter(Cloud& cloud, Instance& instance, const std::string& state) {
   }
   instance.state = state;
   instance.not_before = lasts > absl::ZeroDuration() ? absl::Now() + lasts : absl::InfinitePast();
+  if (state == "TERMINATING") NoteMember(cloud, instance);
 }
 
 void Advance(Cloud& cloud, Instance& instance) {
@@ -143,6 +145,22 @@ void Terminate(Cloud& cloud, Instance& instance) {
   if (instance.Ending()) return;
   Enter(cloud, instance, "TERMINATING");
   Advance(cloud, instance);
+}
+
+absl::StatusOr<Instance*> FindLiveInstance(Cloud& cloud, const std::string& node) {
+  std::vector<Instance*> found;
+  for (Instance& instance : cloud.instances) {
+    if (instance.Ending()) continue;
+    if (instance.id == node || instance.name == node ||
+        (!instance.vnics.empty() && instance.vnics.front()->address == node)) {
+      found.push_back(&instance);
+    }
+  }
+  if (found.size() == 1) return found.front();
+  return absl::InvalidArgumentError(
+      found.empty()
+          ? absl::StrCat("no live instance is named ", node)
+          : absl::StrCat(found.size(), " live instances are named ", node, ": give an OCID"));
 }
 
 void ReleaseHeldInstances(Cloud& cloud) {

@@ -1,6 +1,7 @@
 // Moves instances through their states, and keeps their machines in step.
 #pragma once
 
+#include "absl/status/statusor.h"
 #include "sandbox/cloud/cloud.h"
 
 namespace mgmt::emulator {
@@ -13,6 +14,9 @@ void Advance(Cloud& cloud, Instance& instance);
 
 // Does nothing to an instance that is already ending.
 void Terminate(Cloud& cloud, Instance& instance);
+
+// By its OCID, display name or address. INVALID_ARGUMENT unless exactly one fits.
+absl::StatusOr<Instance*> FindLiveInstance(Cloud& cloud, const std::string& node);
 
 // Lets go of the terminations that a fault slowed down.
 void ReleaseHeldInstances(Cloud& cloud);

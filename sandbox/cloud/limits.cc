@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "base/status.h"
 #include "sandbox/cloud/api.h"
+#include "sandbox/cloud/launch_rules.h"
 
 namespace mgmt::emulator {
 namespace {
@@ -66,6 +68,44 @@ Result GetResourceAvailability(Cloud& cloud, const Call& call) {
                                    {"fractionalAvailability", available}})}};
 }
 
+// How many more launches would find a host. Nothing when there is no end to them.
+std::optional<int> HostsLeft(Cloud& cloud, const Shape& shape, const std::string& domain,
+                             const std::string& fault_domain) {
+  std::optional<int> left;
+  for (const Fabric& fabric : cloud.fabrics) {
+    if (shape.InFabrics() && fabric.domain == domain) left = left.value_or(0) + fabric.FreeHosts();
+  }
+  const FaultSettings facts = {{"shape", shape.name},
+                               {"ad", domain},
+                               {"fault-domain", fault_domain},
+                               {"preemptible", "false"},
+                               {"reservation", ""}};
+  for (const Fault* fault : cloud.faults.Matching("no-capacity", facts)) {
+    const auto admitted = static_cast<int>(std::max(0.0, fault->Number("after") - fault->tally));
+    left = std::min(left.value_or(admitted), admitted);
+  }
+  return left;
+}
+
+Result CreateComputeCapacityReport(Cloud& cloud, const Call& call) {
+  if (call.body["compartmentId"] != kTenancy) {
+    return InvalidParameter("compartmentId must be the root compartment");
+  }
+  Json report = call.body;
+  for (Json& entry : report["shapeAvailabilities"]) {
+    const std::string name = entry["instanceShape"];
+    const Shape* shape = FindShape(name);
+    if (shape == nullptr) return InvalidParameter("Invalid shape ", name);
+    RETURN_IF_ERROR(ChooseSize(*shape, Section(entry, "instanceShapeConfig")).status());
+    const std::optional<int> left =
+        HostsLeft(cloud, *shape, call.body["availabilityDomain"], entry.value("faultDomain", ""));
+    entry["availabilityStatus"] = left == 0 ? "OUT_OF_HOST_CAPACITY" : "AVAILABLE";
+    entry["availableCount"] = left ? Json(*left) : Json();
+  }
+  report["timeCreated"] = cloud.Timestamp();
+  return Reply{{.body = Serialize(report)}};
+}
+
 }  // namespace
 
 absl::Status Admit(Cloud& cloud, const Instance& planned, const std::string& fault_domain) {
@@ -86,15 +126,26 @@ absl::Status Admit(Cloud& cloud, const Instance& planned, const std::string& fau
     return Refusal(400, "QuotaExceeded",
                    absl::StrCat("The following compartment quotas were exceeded: ", limits(), "."));
   }
-  if (cloud.faults.Strike("no-capacity", facts) != nullptr) {
-    return Refusal(500, "InternalError", "Out of host capacity.");
+  if ((planned.fabric != nullptr && planned.fabric->FreeHosts() == 0) ||
+      cloud.faults.Strike("no-capacity", facts) != nullptr) {
+    return OutOfCapacity();
   }
   return {};
 }
 
 std::vector<Operation> LimitOperations() {
   return {{"GetResourceAvailability", "GET /20190729/services/{}/limits/{}/resourceAvailability",
-           GetResourceAvailability, "compartmentId* availabilityDomain"}};
+           GetResourceAvailability, "compartmentId* availabilityDomain"},
+          {"CreateComputeCapacityReport", "POST /20160918/computeCapacityReports",
+           CreateComputeCapacityReport, "", Json::parse(R"({
+             "compartmentId*": "string", "availabilityDomain*": "string",
+             "shapeAvailabilities*": [{
+               "instanceShape*": "string",
+               "faultDomain": "=FAULT-DOMAIN-1|FAULT-DOMAIN-2|FAULT-DOMAIN-3",
+               "instanceShapeConfig": {
+                 "ocpus": "number", "memoryInGBs": "number", "nvmes": "0..64",
+                 "baselineOcpuUtilization": "=BASELINE_1_8|BASELINE_1_2|BASELINE_1_1"}}]})"),
+           Trait::kRetryToken}};
 }
 
 }  // namespace mgmt::emulator

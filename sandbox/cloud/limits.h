@@ -1,4 +1,4 @@
-// Service limits, quotas and host capacity, all of which exist only as faults.
+// Service limits, quotas and host capacity. Outside fabrics, they exist only as faults.
 #pragma once
 
 #include "sandbox/cloud/cloud.h"

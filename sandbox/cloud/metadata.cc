@@ -2,6 +2,8 @@
 
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/digest.h"
+#include "sandbox/cloud/hosts.h"
 #include "sandbox/cloud/network.h"
 
 namespace mgmt::emulator {
@@ -11,7 +13,22 @@ HttpReply PlainText(int status, std::string text) {
   return {.status = status, .body = std::move(text), .content_type = "text/plain"};
 }
 
-Json InstanceDocument(const Instance& instance) {
+Json HostDocument(Cloud& cloud, const Instance& instance) {
+  const Host host = HostOf(cloud, instance);
+  Json document = {{"id", Sha256Hex(host.id)},
+                   {"rackId", host.rack},
+                   {"networkBlockId", Sha256Hex(host.network_block)}};
+  if (instance.shape->rdma_ports == 0 || cloud.faults.On("no-topology")) return document;
+  Json& rdma = document["rdmaTopologyData"];
+  rdma = {{"customerHostId", host.id},
+          {"customerHPCIslandId", host.island},
+          {"customerNetworkBlock", host.network_block},
+          {"customerLocalBlock", host.local_block}};
+  if (instance.fabric != nullptr) rdma["customerGpuMemoryFabric"] = instance.fabric->id;
+  return document;
+}
+
+Json InstanceDocument(Cloud& cloud, const Instance& instance) {
   const Json fields = instance.Parsed();
   const std::string& label = instance.vnics.front()->label;
   Json document;
@@ -23,6 +40,7 @@ Json InstanceDocument(const Instance& instance) {
   about["hostname"] = label.empty() ? instance.name : label;
   about["image"] = instance.image;
   about["state"] = "Running";
+  if (instance.shape->BareMetal()) document["host"] = HostDocument(cloud, instance);
   for (const Vnic* vnic : instance.vnics) {
     document["vnics"].push_back({{"vnicId", vnic->id},
                                  {"privateIp", vnic->address},
@@ -47,8 +65,8 @@ Json DocumentFor(Cloud& cloud, const HttpRequest& request) {
   std::unique_lock lock(cloud.mutex);
   const auto found = cloud.instance_at_address.find(request.caller_address);
   const bool controller = found == cloud.instance_at_address.end();
-  Json document =
-      controller ? ControllerDocument(request.caller_address) : InstanceDocument(*found->second);
+  Json document = controller ? ControllerDocument(request.caller_address)
+                             : InstanceDocument(cloud, *found->second);
   document["instance"].update({{"tenantId", kTenancy},
                                {"region", cloud.RegionCode()},
                                {"canonicalRegionName", cloud.region},

@@ -161,7 +161,10 @@ absl::Status AttachVnics(Cloud& cloud, Instance& instance, Subnet& subnet, const
   }
   const auto requested = RequestedOffset(subnet, details.value("privateIp", ""));
   Vnic& vnic = AddVnic(cloud, instance, subnet, requested ? *requested : FreeOffset(cloud, subnet));
-  vnic.has_public_ip = details.value("assignPublicIp", !subnet.is_private);
+  if (details.value("assignPublicIp", !subnet.is_private)) {
+    // From a range that is kept for documentation.
+    vnic.public_address = absl::StrCat("192.0.2.", 1 + cloud.public_addresses_given++ % 254);
+  }
   vnic.label = absl::AsciiStrToLower(details.value("hostnameLabel", ""));
   if (!vnic.label.empty()) subnet.labels[vnic.label] = absl::InfiniteFuture();
   if (cloud.faults.On("second-vnic") && HasRoom(cloud, subnet)) {

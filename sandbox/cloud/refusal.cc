@@ -55,6 +55,8 @@ absl::Status IncorrectState(absl::string_view id, absl::string_view state) {
   return Refusal(409, UsualCode(409), absl::StrCat(id, " is ", state));
 }
 
+absl::Status OutOfCapacity() { return Refusal(500, "InternalError", "Out of host capacity."); }
+
 absl::Status NotEmulated(absl::string_view what) {
   return Refusal(501, UsualCode(501), absl::StrCat("The emulator does not support ", what));
 }

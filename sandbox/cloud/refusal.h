@@ -27,6 +27,7 @@ absl::Status NotAuthorizedOrNotFound();
 // For an OCID in a request's body.
 absl::Status RelatedNotFound(absl::string_view field, absl::string_view id);
 absl::Status IncorrectState(absl::string_view id, absl::string_view state);
+absl::Status OutOfCapacity();
 // For what OCI accepts and the emulator does not model, so that it is never silently ignored.
 absl::Status NotEmulated(absl::string_view what);
 

@@ -166,6 +166,12 @@ const Json& Section(const Json& object, const char* name) {
   return found == object.end() ? kEmpty : *found;
 }
 
+Json PickFields(const Json& from, std::initializer_list<const char*> names) {
+  Json picked = Json::object();
+  CopyFields(from, names, picked);
+  return picked;
+}
+
 void CopyFields(const Json& from, std::initializer_list<const char*> names, Json& to) {
   for (const char* name : names) {
     if (from.contains(name)) to[name] = from[name];

@@ -29,6 +29,9 @@ std::string Serialize(const Json& value);
 // The field, or an empty object.
 const Json& Section(const Json& object, const char* name);
 
+// Those of the named fields that `from` has.
+Json PickFields(const Json& from, std::initializer_list<const char*> names);
+
 // Copies those of the named fields that `from` has.
 void CopyFields(const Json& from, std::initializer_list<const char*> names, Json& to);
 

@@ -128,11 +128,13 @@ std::string ShapeJson(const Shape& shape) {
 }
 
 Result ListShapes(Cloud& cloud, const Call& call) {
-  const std::string image = call.http.Query("imageId");
-  if (!image.empty() && !cloud.images.contains(image)) return NotAuthorizedOrNotFound();
-  return Page(
-      cloud, call, Shapes(), [&](const Shape& shape) { return call.Wants("shape", shape.name); },
-      ShapeJson);
+  const Image* image = cloud.images.Find(call.http.Query("imageId"));
+  if (image == nullptr && !call.http.Query("imageId").empty()) return NotAuthorizedOrNotFound();
+  const auto wanted = [&](const Shape& shape) {
+    return call.Wants("shape", shape.name) &&
+           (image == nullptr || image->shapes.contains(shape.name));
+  };
+  return Page(cloud, call, Shapes(), wanted, ShapeJson);
 }
 
 }  // namespace

@@ -39,6 +39,8 @@ struct Shape {
   std::optional<FlexRange> flex;
 
   bool BareMetal() const { return absl::StartsWith(name, "BM."); }
+  // Whether its hosts are the trays of GPU memory fabrics.
+  bool InFabrics() const { return absl::StartsWith(name, "BM.GPU.GB"); }
   int VcpusPerOcpu() const;
   std::string GpuVendor() const;
   std::vector<std::string> LimitNames() const;

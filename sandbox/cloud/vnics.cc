@@ -77,14 +77,12 @@ Result GetVnicAttachment(Cloud& cloud, const Call& call) {
 Result GetVnic(Cloud& cloud, const Call& call) {
   ASSIGN_OR_RETURN(const Vnic* vnic, Named(cloud.vnics, call));
   if (!Attached(cloud, *vnic)) return NotAuthorizedOrNotFound();
-  // From a range that is kept for documentation.
-  const std::string public_ip = absl::StrCat("192.0.2.", 1 + vnic->offset % 254);
   Json json = AddressView(*vnic, vnic->id);
   json.update({{"isPrimary", vnic->primary},
                {"lifecycleState", "AVAILABLE"},
                {"macAddress", MacAddressOf(*vnic)},
                {"privateIp", vnic->address},
-               {"publicIp", vnic->has_public_ip ? Json(public_ip) : Json()},
+               {"publicIp", vnic->public_address.empty() ? Json() : Json(vnic->public_address)},
                {"skipSourceDestCheck", false}});
   return ShowText(Serialize(json));
 }

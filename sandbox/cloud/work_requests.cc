@@ -1,4 +1,5 @@
-// Work requests. As in the recordings of real OCI, only a launch has one.
+#include "sandbox/cloud/work_requests.h"
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
@@ -27,20 +28,41 @@ Json WorkRequestSummary(Cloud& cloud, const WorkRequest& work) {
           {"timeFinished", work.time_finished.empty() ? Json() : Json(work.time_finished)}};
 }
 
+// The kind that an OCID names.
+std::string EntityType(const Resource& resource) {
+  const std::vector<std::string> parts = absl::StrSplit(resource.id, '.');
+  return parts.at(1);
+}
+
+std::string EntityUri(const Resource& resource) {
+  static const std::map<std::string, std::string> kCollections = {
+      {"instance", "instances"},
+      {"instancepool", "instancePools"},
+      {"clusternetwork", "clusterNetworks"},
+      {"computegpumemorycluster", "computeGpuMemoryClusters"},
+      {"image", "images"}};
+  return absl::StrCat("/20160918/", kCollections.at(EntityType(resource)), "/", resource.id);
+}
+
 Result GetWorkRequest(Cloud& cloud, const Call& call) {
   ASSIGN_OR_RETURN(const WorkRequest* work, Named(cloud.work_requests, call));
   Json json = WorkRequestSummary(cloud, *work);
-  json["resources"].push_back(
-      {{"actionType", Spelled(cloud, work->status == "SUCCEEDED" ? "CREATED" : "IN_PROGRESS")},
-       {"entityType", work->entity_type},
-       {"identifier", work->resource->id},
-       {"entityUri", work->entity_uri}});
+  const std::string action = work->status == "SUCCEEDED" ? work->action : "IN_PROGRESS";
+  for (const Resource* resource : {work->resource, work->part}) {
+    if (resource == nullptr) continue;
+    json["resources"].push_back({{"actionType", Spelled(cloud, action)},
+                                 {"entityType", EntityType(*resource)},
+                                 {"identifier", resource->id},
+                                 {"entityUri", EntityUri(*resource)}});
+  }
   return Reply{{.body = Serialize(json)}};
 }
 
 Result ListWorkRequests(Cloud& cloud, const Call& call) {
   const auto wanted = [&](const WorkRequest& work) {
-    return call.Wants("resourceId", work.resource->id) && call.Wants(*work.resource);
+    return (call.Wants("resourceId", work.resource->id) ||
+            (work.part != nullptr && call.Wants("resourceId", work.part->id))) &&
+           call.Wants("compartmentId", work.resource->compartment);
   };
   return Page(cloud, call, cloud.work_requests, wanted,
               [&](const WorkRequest& work) { return Serialize(WorkRequestSummary(cloud, work)); });
@@ -57,13 +79,35 @@ Result ListWorkRequestErrors(Cloud& cloud, const Call& call) {
   return PageOfJson(cloud, call, errors);
 }
 
-// A launch writes no log, in OCI as here.
+// Nothing here writes a log, and in OCI a launch does not either.
 Result ListWorkRequestLogs(Cloud& cloud, const Call& call) {
   RETURN_IF_ERROR(Named(cloud.work_requests, call).status());
   return PageOfJson(cloud, call, {});
 }
 
 }  // namespace
+
+WorkRequest& StartWork(Cloud& cloud, const std::string& operation, const Resource& resource,
+                       const std::string& action) {
+  return cloud.work_requests.Add({.id = cloud.NewId("coreservicesworkrequest"),
+                                  .operation = operation,
+                                  .resource = &resource,
+                                  .action = action,
+                                  .time_accepted = cloud.Timestamp()});
+}
+
+void FinishWork(Cloud& cloud, WorkRequest& work, const absl::Status& outcome) {
+  if (!work.time_finished.empty()) return;
+  work.status = outcome.ok() ? "SUCCEEDED" : "FAILED";
+  work.time_finished = cloud.Timestamp();
+  work.error = outcome;
+}
+
+void CancelWork(Cloud& cloud, WorkRequest& work) {
+  if (!work.time_finished.empty()) return;
+  work.status = "CANCELED";
+  work.time_finished = cloud.Timestamp();
+}
 
 std::vector<Operation> WorkRequestOperations() {
   return {

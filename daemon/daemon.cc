@@ -25,6 +25,7 @@ namespace {
 
 constexpr std::unique_ptr<grpc::Service> (*kUserServices[])(const Parts&) = {
     MakeClusterService,
+    MakeClustersService,
     MakeDeclaredService,
     MakeNodesService,
     MakeRemoteService,

@@ -1,0 +1,143 @@
+// mgmt images
+#include "client/clusters/groups.h"
+#include "client/clusters/progress.h"
+#include "client/connection.h"
+#include "client/output.h"
+#include "mgmt/v1/clusters.grpc.pb.h"
+
+namespace mgmt::client {
+namespace {
+
+constexpr absl::Duration kFirstImportPoll = absl::Milliseconds(100);
+constexpr absl::Duration kSlowestImportPoll = absl::Seconds(20);
+
+struct ImageArguments {
+  std::string compartment;
+  bool used = false;
+  v1::ImportImageRequest source;
+  v1::AddImageShapeRequest shape;
+  WaitOptions wait;
+};
+
+absl::StatusOr<v1::ListImagesResponse> FetchImages(const Invocation& invocation,
+                                                   const std::string& compartment, bool used) {
+  v1::ListImagesRequest request;
+  request.set_compartment(compartment);
+  request.set_used(used);
+  return Call(invocation.socket, &v1::Clusters::Stub::ListImages, request, kSlowCallTimeout);
+}
+
+absl::Status ShowImages(const Invocation& invocation, const ImageArguments& given) {
+  ASSIGN_OR_RETURN(const v1::ListImagesResponse response,
+                   FetchImages(invocation, given.compartment, given.used));
+  Json images = Json::array();
+  std::vector<Row> rows = {{"NAME", "OCID", "STATE", "NODES"}};
+  for (const v1::ListImagesResponse::Entry& entry : response.images()) {
+    const v1::Image& image = entry.image();
+    images.push_back(Json{{"name", image.name()},
+                          {"id", image.id()},
+                          {"nodes", entry.nodes()},
+                          {"state", image.state()}});
+    rows.push_back({image.name(), image.id(), image.state(), entry.nodes()});
+  }
+  PrintData(invocation, Json{{"images", images}}, rows);
+  return absl::OkStatus();
+}
+
+// The image as it is once the cloud has stopped working on it.
+absl::StatusOr<v1::Image> AwaitImport(const Invocation& invocation, v1::Image image,
+                                      const std::string& compartment, absl::Duration timeout) {
+  const absl::Time began = absl::Now();
+  absl::Duration rest = kFirstImportPoll;
+  while (image.state() == "IMPORTING" || image.state() == "PROVISIONING") {
+    const absl::Duration waited = absl::Now() - began;
+    if (waited >= timeout) {
+      return absl::DeadlineExceededError(
+          absl::StrCat("timed out after ", DurationText(timeout), ": ", image.id(), " is ",
+                       image.state(), "\nThe import goes on. Repeat the command to wait for it."));
+    }
+    PrintProgress(absl::StrCat(image.name(), ": ", image.state(), " after ", DurationText(waited)));
+    absl::SleepFor(std::min(rest, timeout - waited));
+    rest = std::min(rest * 2, kSlowestImportPoll);
+    ASSIGN_OR_RETURN(const v1::ListImagesResponse listed,
+                     FetchImages(invocation, compartment, /*used=*/false));
+    for (const v1::ListImagesResponse::Entry& entry : listed.images()) {
+      if (entry.image().id() == image.id()) image = entry.image();
+    }
+  }
+  if (image.state() == "AVAILABLE" || image.state() == "EXPORTING") return image;
+  return absl::AbortedError(absl::StrCat("the import failed: ", image.id(), " is ", image.state(),
+                                         ". Its work request in OCI says why"));
+}
+
+absl::Status CreateImage(const Invocation& invocation, const ImageArguments& given) {
+  v1::ImportImageRequest request = given.source;
+  request.set_compartment(given.compartment);
+  ASSIGN_OR_RETURN(
+      const v1::ImportImageResponse response,
+      Call(invocation.socket, &v1::Clusters::Stub::ImportImage, request, kSlowCallTimeout));
+  v1::Image image = response.image();
+  if (response.existed()) {
+    PrintError(absl::StrCat("an image named ", image.name(),
+                            " exists, so nothing is imported. --name gives another name"));
+  }
+  if (!given.wait.no_wait) {
+    ASSIGN_OR_RETURN(image,
+                     AwaitImport(invocation, image, response.compartment(), TimeoutOf(given.wait)));
+  }
+  PrintData(invocation, ToJson(image),
+            {{"NAME", "OCID", "STATE"}, {image.name(), image.id(), image.state()}});
+  return absl::OkStatus();
+}
+
+absl::Status AllowShape(const Invocation& invocation, const ImageArguments& given) {
+  v1::AddImageShapeRequest request = given.shape;
+  request.set_compartment(given.compartment);
+  ASSIGN_OR_RETURN(
+      const v1::Image image,
+      Call(invocation.socket, &v1::Clusters::Stub::AddImageShape, request, kSlowCallTimeout));
+  PrintData(invocation, Json{{"id", image.id()}, {"shape", request.shape()}},
+            {{"IMAGE", "ADDED SHAPE"}, {image.id(), request.shape()}});
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Subcommands ImageCommands() {
+  const auto given = std::make_shared<ImageArguments>();
+  const Option compartment{"--compartment", "Default: that of the declared types",
+                           &given->compartment, "OCID"};
+  const Option url{"--url", "An Object Storage URL", given->source.mutable_url(), "URL", true};
+  const Option name{"--name", "Default: the URL's last segment", given->source.mutable_name(),
+                    "NAME"};
+  const Option image{.names = "--image",
+                     .help = "An OCID or a name",
+                     .target = given->shape.mutable_image(),
+                     .value_name = "IMAGE",
+                     .required = true,
+                     .completion = Completion::kImages};
+  const Option shape{"--shape", "Such as BM.GPU.H100.8", given->shape.mutable_shape(), "SHAPE",
+                     true};
+  return {
+      {.name = "images", .help = "List and import images"},
+      {.name = "images list",
+       .help = "List the compartment's own images, and the nodes that run each",
+       .options = {{"--used", "List the images that nodes run, wherever they are from",
+                    &given->used},
+                   compartment},
+       .run = [given](const Invocation& call) { return ShowImages(call, *given); },
+       .formats = {Format::kTable, Format::kJson, Format::kYaml}},
+      {.name = "images create",
+       .help = "Import an image, unless one of its name exists",
+       .options = {url, name, compartment, NoWaitOption(given->wait), TimeoutOption(given->wait)},
+       .prints_data = true,
+       .run = [given](const Invocation& call) { return CreateImage(call, *given); }},
+      {.name = "images add-shape",
+       .help = "Let an image be launched on a shape",
+       .options = {image, shape, compartment},
+       .prints_data = true,
+       .run = [given](const Invocation& call) { return AllowShape(call, *given); }},
+  };
+}
+
+}  // namespace mgmt::client

@@ -1,0 +1,15 @@
+// Telling a waiting caller how far a change is.
+#pragma once
+
+#include <functional>
+
+#include "daemon/services/parts.h"
+#include "mgmt/v1/clusters.pb.h"
+
+namespace mgmt::clusters {
+
+// Returns once all is done, or `send` has returned false.
+absl::Status FollowProgress(const Parts& parts, const v1::WatchProgressRequest& request,
+                            const std::function<bool(const v1::WatchProgressResponse&)>& send);
+
+}  // namespace mgmt::clusters

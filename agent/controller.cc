@@ -16,22 +16,6 @@
 namespace mgmt::agent {
 namespace {
 
-absl::StatusOr<Identity> ControllerIdentity(const std::string& dir, const std::string& token_file) {
-  const absl::StatusOr<std::string> token = ReadFile(token_file, 4096);
-  if (absl::IsNotFound(token.status()) || (token.ok() && token->empty())) {
-    absl::StatusOr<Identity> stored = LoadIdentity(dir);
-    if (stored.ok() ? !stored->certificate_pem.empty() : !absl::IsNotFound(stored.status())) {
-      return stored;
-    }
-    return absl::FailedPreconditionError(
-        "not enrolled yet: put the output of `mgmt token create` in " + token_file);
-  }
-  RETURN_IF_ERROR(token.status());
-  const absl::StatusOr<Claim> claim = ParseToken(*token);
-  RETURN_IF_ERROR(Annotate(claim.status(), token_file));
-  return Enrol(dir, *claim);
-}
-
 absl::StatusOr<std::string> ReadMungeKey(const std::string& path) {
   ASSIGN_OR_RETURN(std::string key, ReadFile(path, 1 << 20));
   if (key.empty()) return absl::FailedPreconditionError("the munge key " + path + " is empty");
@@ -73,7 +57,7 @@ absl::Status RunController(const std::string& dir, const std::string& hosts_file
   if (restart.argv.empty()) return absl::InvalidArgumentError("--restart-slurmctld is empty");
   RETURN_IF_ERROR(KeepMetadataGuarded(options));
   ASSIGN_OR_RETURN(std::string munge_key, ReadMungeKey(options.munge_key_file));
-  ASSIGN_OR_RETURN(Identity identity, ControllerIdentity(dir, options.token_file));
+  ASSIGN_OR_RETURN(Identity identity, EnrolByToken(dir, options.token_file));
 
   Link link(std::move(identity));
   std::mutex one_task;

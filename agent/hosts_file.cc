@@ -59,8 +59,11 @@ absl::Status UpdateHostsFile(const std::string& path, const v1::HostTable& table
   absl::Status first_bad;
   std::string lines;
   for (const v1::HostTable::Host& host : table.hosts()) {
-    if (IsPlainName(host.name()) && IsIpAddress(host.address())) {
-      absl::StrAppend(&lines, host.address(), " ", host.name(), "\n");
+    const std::string& alternate = host.alternate_name();
+    if (IsPlainName(host.name()) && (alternate.empty() || IsPlainName(alternate)) &&
+        IsIpAddress(host.address())) {
+      absl::StrAppend(&lines, host.address(), " ", host.name(), alternate.empty() ? "" : " ",
+                      alternate, "\n");
     } else {
       first_bad.Update(absl::InvalidArgumentError(
           absl::StrCat("left out the host '", OneLine(host.name(), 80), "' at '",

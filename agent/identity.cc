@@ -1,6 +1,7 @@
 #include "agent/identity.h"
 
 #include <arpa/inet.h>
+#include <unistd.h>
 
 #include <nlohmann/json.hpp>
 #include <vector>
@@ -13,17 +14,23 @@
 #include "base/pki.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "proto/tls.h"
 
 namespace mgmt::agent {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Identity, claim_digest, controller, key_pem, ca_pem,
-                                   certificate_pem)
+                                   certificate_pem, permanent)
 
 namespace {
 
 std::string IdentityPath(const std::string& dir) { return dir + "/identity.json"; }
 
 }  // namespace
+
+std::shared_ptr<grpc::Channel> ChannelOf(const Identity& identity) {
+  return NewTlsChannel(identity.controller, identity.ca_pem, identity.key_pem,
+                       identity.certificate_pem);
+}
 
 absl::StatusOr<sockaddr_in> ParseEndpoint(absl::string_view endpoint) {
   const std::vector<std::string> parts = absl::StrSplit(endpoint, ':');
@@ -60,7 +67,10 @@ absl::StatusOr<Claim> ParseToken(absl::string_view token) {
 absl::StatusOr<Identity> LoadIdentity(const std::string& dir) {
   ASSIGN_OR_RETURN(const std::string text, ReadFile(IdentityPath(dir)));
   try {
-    return nlohmann::json::parse(text).get<Identity>();
+    nlohmann::json stored = nlohmann::json::parse(text);
+    // Version 0.1.0 did not write it.
+    stored.emplace("permanent", false);
+    return stored.get<Identity>();
   } catch (const nlohmann::json::exception&) {
     // The library's message could quote the key.
     return absl::DataLossError(IdentityPath(dir) + " is damaged; remove it and enrol again");
@@ -70,6 +80,8 @@ absl::StatusOr<Identity> LoadIdentity(const std::string& dir) {
 absl::Status StoreIdentity(const std::string& dir, const Identity& identity) {
   return WriteFile(IdentityPath(dir), nlohmann::json(identity).dump(2), 0600);
 }
+
+void ForgetIdentity(const std::string& dir) { unlink(IdentityPath(dir).c_str()); }
 
 absl::StatusOr<Identity> IdentityFor(const std::string& dir, const Claim& claim) {
   const std::string digest =

@@ -3,9 +3,14 @@
 
 #include <netinet/in.h>
 
+#include <memory>
 #include <string>
 
 #include "absl/status/statusor.h"
+
+namespace grpc {
+class Channel;
+}
 
 namespace mgmt::agent {
 
@@ -26,7 +31,11 @@ struct Identity {
   // Both empty until the agent has enrolled.
   std::string ca_pem;
   std::string certificate_pem;
+  // As in EnrolResponse.
+  bool permanent = false;
 };
+
+std::shared_ptr<grpc::Channel> ChannelOf(const Identity& identity);
 
 absl::StatusOr<sockaddr_in> ParseEndpoint(absl::string_view endpoint);
 
@@ -39,6 +48,7 @@ absl::StatusOr<Claim> ParseToken(absl::string_view token);
 // NOT_FOUND when none is stored.
 absl::StatusOr<Identity> LoadIdentity(const std::string& dir);
 absl::Status StoreIdentity(const std::string& dir, const Identity& identity);
+void ForgetIdentity(const std::string& dir);
 
 // The stored identity if it was made for this claim, or else a new key, stored in its place. So a
 // node whose image was taken from another node does not speak for that one.

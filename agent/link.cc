@@ -5,6 +5,7 @@
 #include "absl/time/clock.h"
 #include "agent/trust.h"
 #include "agent/waiting.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/pki.h"
 #include "base/status.h"
@@ -53,23 +54,7 @@ absl::Status FromGrpc(const grpc::Status& status) {
 
 // Each try gets a channel of its own, so that gRPC's back-off never adds to ours.
 std::unique_ptr<v1::Agents::Stub> NewAgentsStub(const Identity& identity) {
-  // Keeps gRPC from shutting down and starting again between channels.
-  [[maybe_unused]] static const bool started = (grpc_init(), true);
-  grpc::SslCredentialsOptions tls{.pem_root_certs = identity.ca_pem};
-  if (!identity.certificate_pem.empty()) {
-    tls.pem_private_key = identity.key_pem;
-    tls.pem_cert_chain = identity.certificate_pem;
-  }
-  grpc::ChannelArguments arguments;
-  arguments.SetSslTargetNameOverride(pki::kServerName);
-  arguments.SetMaxReceiveMessageSize(64 << 20);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  return v1::Agents::NewStub(grpc::CreateCustomChannel("ipv4:" + identity.controller,
-                                                       grpc::SslCredentials(tls), arguments));
+  return v1::Agents::NewStub(ChannelOf(identity));
 }
 
 absl::Status TryEnrol(const std::string& dir, const Claim& claim, const v1::EnrolRequest& request,
@@ -82,6 +67,7 @@ absl::Status TryEnrol(const std::string& dir, const Claim& claim, const v1::Enro
   v1::EnrolResponse response;
   RETURN_IF_ERROR(FromGrpc(NewAgentsStub(identity)->Enrol(&context, request, &response)));
   ASSIGN_OR_RETURN(identity.certificate_pem, pki::CanonicalCertificate(response.certificate()));
+  identity.permanent = response.permanent();
   return absl::OkStatus();
 }
 
@@ -108,6 +94,22 @@ absl::StatusOr<Identity> Enrol(const std::string& dir, const Claim& claim) {
   return identity;
 }
 
+absl::StatusOr<Identity> EnrolByToken(const std::string& dir, const std::string& token_file) {
+  const absl::StatusOr<std::string> token = ReadFile(token_file, 4096);
+  if (absl::IsNotFound(token.status()) || (token.ok() && token->empty())) {
+    absl::StatusOr<Identity> stored = LoadIdentity(dir);
+    if (stored.ok() ? !stored->certificate_pem.empty() : !absl::IsNotFound(stored.status())) {
+      return stored;
+    }
+    return absl::FailedPreconditionError(
+        "not enrolled yet: put the output of `mgmt token create` in " + token_file);
+  }
+  RETURN_IF_ERROR(token.status());
+  const absl::StatusOr<Claim> claim = ParseToken(*token);
+  RETURN_IF_ERROR(Annotate(claim.status(), token_file));
+  return Enrol(dir, *claim);
+}
+
 void Link::Run(const Role& role) {
   CallPacer pacer("no stream to the daemon");
   while (true) {
@@ -127,6 +129,7 @@ absl::Status Link::RunStream(const Role& role) {
   const auto stream = stub->Connect(&context);
   if (stream->Write(hello)) {
     SetWriter([&stream](const v1::AgentReport& report) { stream->Write(report); });
+    if (role.opened) role.opened();
   }
   v1::AgentOrder order;
   for (bool first = true; stream->Read(&order); first = false) {
@@ -142,9 +145,10 @@ void Link::SetWriter(std::function<void(const v1::AgentReport&)> write) {
   write_ = std::move(write);
 }
 
-void Link::Send(const v1::AgentReport& report) {
+bool Link::Send(const v1::AgentReport& report) {
   const std::lock_guard lock(mutex_);
   if (write_) write_(report);
+  return write_ != nullptr;
 }
 
 }  // namespace mgmt::agent

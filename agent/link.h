@@ -15,12 +15,17 @@ namespace mgmt::agent {
 // trying for as long as the daemon is away or refuses. Only a local failure is an error.
 absl::StatusOr<Identity> Enrol(const std::string& dir, const Claim& claim);
 
+// The same for a one-time token. Once the agent has enrolled, the file may be missing.
+absl::StatusOr<Identity> EnrolByToken(const std::string& dir, const std::string& token_file);
+
 // The stream to the daemon.
 class Link {
  public:
   struct Role {
     // Adds to the hello of each new stream. May be empty.
     std::function<void(v1::AgentHello&)> greet;
+    // Called once reports can follow the hello. May be empty.
+    std::function<void()> opened;
     // Called for one order at a time, and must not take long.
     std::function<void(const v1::AgentOrder&)> obey;
   };
@@ -30,8 +35,10 @@ class Link {
   // Connects, and connects again whenever the stream ends.
   [[noreturn]] void Run(const Role& role);
 
-  // Thread-safe. Without a stream the report is dropped: the daemon repeats its orders.
-  void Send(const v1::AgentReport& report);
+  // Thread-safe. False without a stream, and the report is dropped: the daemon repeats its orders.
+  bool Send(const v1::AgentReport& report);
+
+  const Identity& identity() const { return identity_; }
 
  private:
   absl::Status RunStream(const Role& role);

@@ -1,5 +1,4 @@
 // mgmt-agent: enrols its host with the daemon and does the work there that needs root.
-#include <openssl/crypto.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -7,10 +6,14 @@
 #include <CLI/CLI.hpp>
 #include <filesystem>
 
+#include "absl/strings/match.h"
 #include "agent/controller.h"
+#include "agent/hosts_file.h"
 #include "agent/node.h"
+#include "agent/service.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/pki.h"
 #include "base/status.h"
 
 namespace mgmt::agent {
@@ -18,20 +21,46 @@ namespace {
 
 struct Arguments {
   bool is_node = false;
+  bool install = false;
+  bool uninstall = false;
+  // As given, without --install.
+  std::vector<std::string> words;
   std::string dir = "/var/lib/mgmt-agent";
   std::string hosts_file = "/etc/hosts";
   NodeOptions node;
   ControllerOptions controller;
 };
 
+void DeclareNodeClaim(CLI::App& role, Arguments& arguments) {
+  Claim& claim = arguments.node.claim;
+  CLI::Option* controller =
+      role.add_option("--controller", claim.controller, "The daemon's ADDRESS:PORT");
+  CLI::Option* fingerprint =
+      role.add_option("--ca-fingerprint", claim.ca_fingerprint, "SHA-256 of the daemon's ca.pem");
+  CLI::Option* machine =
+      role.add_option("--machine", claim.machine_id, "The id that the daemon gave this launch")
+          ->needs(controller, fingerprint);
+  role.add_option("--token-file", arguments.node.token_file,
+                  "In place of those three: the one-time token of an adopted node")
+      ->take_last()
+      ->excludes(controller, fingerprint, machine);
+  CLI::Option* install =
+      role.add_flag("--install", arguments.install, "Leave the agent running as a service");
+  role.add_flag("--uninstall", arguments.uninstall, "Stop that service, and forget its key")
+      ->excludes(install);
+}
+
 void DeclareNodeOptions(CLI::App& role, NodeOptions& options) {
   options.service_manager = access("/run/systemd/system", F_OK) == 0 ? "systemd" : "none";
-  Claim& claim = options.claim;
-  role.add_option("--controller", claim.controller, "The daemon's ADDRESS:PORT")->required();
-  role.add_option("--ca-fingerprint", claim.ca_fingerprint, "SHA-256 of the daemon's ca.pem")
-      ->required();
-  role.add_option("--machine", claim.machine_id, "The id that the daemon gave this launch")
-      ->required();
+  role.add_option("--metadata-url", options.fact_sources.metadata_url,
+                  "The cloud's metadata service, or none")
+      ->envname("MGMT_AGENT_METADATA_URL");
+  role.add_option("--serial-file", options.fact_sources.serial_file, "Where the serial is read")
+      ->envname("MGMT_AGENT_SERIAL_FILE");
+  role.add_option("--root-dir", options.root_dir, "What /etc, /run and /usr/local are under")
+      ->envname("MGMT_AGENT_ROOT_DIR");
+  role.add_option("--socket", options.socket, "Where a login node serves mgmt")
+      ->envname("MGMT_SOCKET");
   role.add_option("--device-dir", options.device_dir, "Where GPU devices appear")
       ->envname("MGMT_AGENT_DEVICE_DIR");
   role.add_option("--gpu-wait-seconds", options.gpu_wait_seconds, "How long they may take")
@@ -43,7 +72,8 @@ void DeclareNodeOptions(CLI::App& role, NodeOptions& options) {
       ->envname("MGMT_AGENT_START_MUNGE");
   role.add_option("--set-hostname", options.set_hostname, "Name the host after its Slurm node")
       ->envname("MGMT_AGENT_SET_HOSTNAME");
-  role.add_option("--service-manager", options.service_manager, "What runs the image's munged")
+  role.add_option("--service-manager", options.service_manager,
+                  "What runs the agent and the image's munged")
       ->envname("MGMT_AGENT_SERVICE_MANAGER")
       ->check(CLI::IsMember({"systemd", "none"}));
 }
@@ -66,12 +96,14 @@ Arguments ParseArguments(int argc, char** argv) {
   app.set_version_flag("--version", MGMT_VERSION);
   app.require_subcommand(1);
   app.option_defaults()->always_capture_default();
-  CLI::App* node = app.add_subcommand("node", "Set up a compute node and keep its slurmd running");
+  CLI::App* node = app.add_subcommand("node", "Set up a node and keep its daemons running");
   CLI::App* controller = app.add_subcommand("controller", "Serve the daemon on its own host");
+  DeclareNodeClaim(*node, arguments);
   DeclareNodeOptions(*node, arguments.node);
   DeclareControllerOptions(*controller, arguments.controller);
   for (CLI::App* role : {node, controller}) {
     role->add_option("--dir", arguments.dir, "Where the agent keeps its keys and files")
+        ->take_last()
         ->envname("MGMT_AGENT_DIR");
     role->add_option("--hosts-file", arguments.hosts_file, "Where nodes are listed, or none")
         ->envname("MGMT_AGENT_HOSTS_FILE");
@@ -79,12 +111,18 @@ Arguments ParseArguments(int argc, char** argv) {
   try {
     app.parse(argc, argv);
     arguments.is_node = node->parsed();
-    const absl::Status valid =
-        arguments.is_node ? ValidateClaim(arguments.node.claim) : absl::OkStatus();
+    const bool needs_claim =
+        arguments.is_node && arguments.node.token_file.empty() && !arguments.uninstall;
+    if (needs_claim && arguments.node.claim.machine_id.empty()) {
+      throw CLI::RequiredError("--machine or --token-file");
+    }
+    const absl::Status valid = needs_claim ? ValidateClaim(arguments.node.claim) : absl::OkStatus();
     if (!valid.ok()) throw CLI::ValidationError(std::string(valid.message()));
   } catch (const CLI::ParseError& error) {
     std::exit(app.exit(error) == 0 ? 0 : 2);
   }
+  std::copy_if(argv + 1, argv + argc, std::back_inserter(arguments.words),
+               [](const char* word) { return !absl::StartsWith(word, "--install"); });
   return arguments;
 }
 
@@ -98,18 +136,38 @@ void PrepareProcess() {
   setenv("PATH",
          absl::StrCat(path ? path : "/usr/bin:/bin", ":/usr/local/sbin:/usr/sbin:/sbin").c_str(),
          1);
-  // The host's configuration is for another OpenSSL, and may name modules that we cannot load.
-  OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, nullptr);
+  pki::IgnoreHostConfiguration();
+}
+
+absl::Status Install(const ServiceHost& host, const Arguments& arguments) {
+  std::vector<std::string> words = arguments.words;
+  words.insert(words.end(), {"--dir", host.dir});
+  const std::string& token_file = arguments.node.token_file;
+  if (!token_file.empty()) {
+    ASSIGN_OR_RETURN(const std::string token, ReadFile(token_file, 4096));
+    RETURN_IF_ERROR(Annotate(ParseToken(token).status(), token_file));
+    RETURN_IF_ERROR(WriteFile(host.dir + "/token", token, 0600));
+    words.insert(words.end(), {"--token-file", host.dir + "/token"});
+  }
+  return InstallService(host, words, /*runs_slurmd=*/token_file.empty());
+}
+
+absl::Status Uninstall(const ServiceHost& host, const std::string& hosts_file) {
+  RETURN_IF_ERROR(RemoveService(host));
+  ForgetIdentity(host.dir);
+  unlink((host.dir + "/token").c_str());
+  return UpdateHostsFile(hosts_file, {});
 }
 
 absl::Status RunAgent(Arguments arguments) {
   RETURN_IF_ERROR(MakeDirectories(arguments.dir));
   const std::string dir = std::filesystem::absolute(arguments.dir);
-  const absl::StatusOr<Fd> lock = LockFile(dir + "/agent.lock");
-  if (absl::IsAlreadyExists(lock.status())) {
-    return absl::AlreadyExistsError("another agent already runs in " + dir);
-  }
-  RETURN_IF_ERROR(lock.status());
+  const ServiceHost host{.dir = dir,
+                         .root = arguments.node.root_dir,
+                         .systemd = arguments.node.service_manager == "systemd"};
+  if (arguments.install) return Install(host, arguments);
+  if (arguments.uninstall) return Uninstall(host, arguments.hosts_file);
+  ASSIGN_OR_RETURN(const Fd lock, LockAgentFolder(dir));
   if (arguments.is_node) return RunNode(dir, arguments.hosts_file, arguments.node);
   if (arguments.controller.token_file.empty()) arguments.controller.token_file = dir + "/token";
   return RunController(dir, arguments.hosts_file, arguments.controller);
@@ -121,6 +179,7 @@ absl::Status RunAgent(Arguments arguments) {
 int main(int argc, char** argv) {
   mgmt::agent::PrepareProcess();
   const absl::Status status = mgmt::agent::RunAgent(mgmt::agent::ParseArguments(argc, argv));
+  if (status.ok()) _exit(0);
   mgmt::log::Error("the agent cannot run", {{"cause", status.message()}});
   _exit(1);
 }

@@ -1,15 +1,23 @@
-// The agent of a compute node.
+// The agent of a compute or login node.
 #pragma once
 
 #include <string>
 
 #include "absl/status/status.h"
+#include "agent/facts.h"
 #include "agent/identity.h"
 
 namespace mgmt::agent {
 
 struct NodeOptions {
+  // One of these two.
   Claim claim;
+  std::string token_file;
+  FactSources fact_sources;
+  // What /etc, /run and /usr are under, for the files that the agent puts there.
+  std::string root_dir = "/";
+  // What a login node serves.
+  std::string socket = "/run/mgmt/mgmtd.sock";
   std::string device_dir = "/dev";
   std::string meminfo = "/proc/meminfo";
   // How long after the agent's start GPU devices may still appear.

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "agent/names.h"
 #include "base/digest.h"
@@ -56,6 +58,28 @@ bool ListensOnTcp(pid_t pid) {
   return false;
 }
 
+// Slurm takes these only when it first learns of the node, so they never drain one that it has.
+absl::StatusOr<std::string> DynamicNodeSettings(const v1::NodeAssignment& assignment) {
+  for (const std::string& feature : assignment.features()) {
+    if (!IsPlainName(feature)) {
+      return absl::InvalidArgumentError(absl::StrCat("'", OneLine(feature), "' is not a feature"));
+    }
+  }
+  const v1::Hardware& hardware = assignment.hardware();
+  std::string settings = absl::StrFormat(
+      "CPUs=%d Boards=1 SocketsPerBoard=%d CoresPerSocket=%d ThreadsPerCore=%d RealMemory=%d "
+      "Feature=%s",
+      hardware.sockets() * hardware.cores_per_socket() * hardware.threads_per_core(),
+      hardware.sockets(), hardware.cores_per_socket(), hardware.threads_per_core(),
+      assignment.real_memory_mb(), absl::StrJoin(assignment.features(), ","));
+  if (hardware.gpus() > 0) {
+    const std::string& model = hardware.gpu_model();
+    absl::StrAppend(&settings, " Gres=gpu:", model, model.empty() ? "" : ":", hardware.gpus());
+  }
+  if (assignment.slurmd_generation() > 0) settings += " State=DRAIN Reason=\"mgmt: joining\"";
+  return settings;
+}
+
 }  // namespace
 
 absl::Status Slurmd::Configure(const std::map<std::string, std::string>& files) {
@@ -83,10 +107,11 @@ absl::Status Slurmd::Configure(const std::map<std::string, std::string>& files) 
   return absl::OkStatus();
 }
 
-absl::Status Slurmd::Ensure(const std::string& node, int64_t generation, bool booted_on_request) {
+absl::Status Slurmd::Ensure(const v1::NodeAssignment& assignment, bool booted_on_request) {
   const Background::Note note = process_.note();
-  if (!process_.Running() || generation > note.generation)
-    return Start(node, generation, booted_on_request);
+  if (!process_.Running() || assignment.slurmd_generation() > note.generation) {
+    return Start(assignment, booted_on_request);
+  }
   RETURN_IF_ERROR(AwaitListening());
   if (note.digest == digest_) return absl::OkStatus();
   log::Info("slurmd rereads its files", {{"pid", process_.pid()}});
@@ -94,12 +119,18 @@ absl::Status Slurmd::Ensure(const std::string& node, int64_t generation, bool bo
   return process_.SetNote({.generation = note.generation, .digest = digest_});
 }
 
-absl::Status Slurmd::Start(const std::string& node, int64_t generation, bool booted_on_request) {
+absl::Status Slurmd::Start(const v1::NodeAssignment& assignment, bool booted_on_request) {
+  const int64_t generation = assignment.slurmd_generation();
   const int64_t earlier = process_.note().generation;
   // -s moves it to its log folder, as when it runs as a daemon.
-  Command command{.argv = {"slurmd", "-D", "-s", "-N", node},
+  Command command{.argv = {"slurmd", "-D", "-s", "-N", assignment.node()},
                   .env = {{"SLURM_CONF", conf_dir_ + "/slurm.conf"}}};
-  if (generation > earlier && (generation > 1 || !booted_on_request)) command.argv.push_back("-b");
+  if (assignment.role() == v1::NodeAssignment::PERMANENT) {
+    ASSIGN_OR_RETURN(const std::string settings, DynamicNodeSettings(assignment));
+    command.argv.insert(command.argv.end(), {"-Z", "--conf", settings});
+  } else if (generation > earlier && (generation > 1 || !booted_on_request)) {
+    command.argv.push_back("-b");
+  }
   // The generation counts as used from the start, since a second -b could end a job.
   absl::Status status =
       process_.Restart(command, {.generation = std::max(generation, earlier), .digest = digest_});

@@ -6,6 +6,7 @@
 
 #include "absl/status/status.h"
 #include "agent/background.h"
+#include "mgmt/v1/agent.pb.h"
 
 namespace mgmt::agent {
 
@@ -17,15 +18,18 @@ class Slurmd {
   // Makes the configuration folder hold exactly these files, given by name.
   absl::Status Configure(const std::map<std::string, std::string>& files);
 
-  // Returns once slurmd listens. One that runs is restarted, with -b, only for a generation above
-  // all earlier ones. Otherwise it is told to reread its files if they have changed. The
-  // first start needs no -b on a host that has booted since Slurm asked for the node.
-  absl::Status Ensure(const std::string& node, int64_t generation, bool booted_on_request);
+  // Returns once slurmd listens. One that runs is restarted only for a generation above all earlier
+  // ones. Otherwise it is told to reread its files if they have changed.
+  absl::Status Ensure(const v1::NodeAssignment& assignment, bool booted_on_request);
+
+  // The same, in place of any that runs. Its jobs go on. An on-demand node claims a boot with -b
+  // for each new generation, except the first on a host that has booted since Slurm asked for it.
+  absl::Status Start(const v1::NodeAssignment& assignment, bool booted_on_request);
 
   bool Running() const { return process_.Running(); }
+  const std::string& conf_dir() const { return conf_dir_; }
 
  private:
-  absl::Status Start(const std::string& node, int64_t generation, bool booted_on_request);
   absl::Status AwaitListening() const;
 
   const std::string conf_dir_;

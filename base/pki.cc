@@ -74,6 +74,10 @@ absl::StatusOr<Owned<EVP_PKEY>> ProvenKey(absl::string_view request_pem) {
   return key;
 }
 
+std::string PublicKeyDigest(const EVP_PKEY* key) {
+  return Sha256Hex(Written([&](BIO* out) { i2d_PUBKEY_bio(out, key); }));
+}
+
 std::vector<std::pair<int, std::string>> ExtensionsFor(const Subject& subject) {
   if (subject.use == Subject::Use::kAuthority) {
     return {{NID_subject_key_identifier, "hash"},
@@ -124,6 +128,8 @@ absl::Status Describe(X509* certificate, const Subject& subject, X509* issuer) {
 
 }  // namespace
 
+void IgnoreHostConfiguration() { OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, nullptr); }
+
 absl::StatusOr<std::string> NewKey() {
   const Owned<EVP_PKEY> key(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"));
   if (!key) return OpensslError("cannot make a key");
@@ -144,7 +150,14 @@ absl::StatusOr<std::string> NewRequest(absl::string_view key_pem) {
 
 absl::StatusOr<std::string> RequestKeyDigest(absl::string_view request_pem) {
   ASSIGN_OR_RETURN(auto key, ProvenKey(request_pem));
-  return Sha256Hex(Written([&](BIO* out) { i2d_PUBKEY_bio(out, key.get()); }));
+  return PublicKeyDigest(key.get());
+}
+
+absl::StatusOr<std::string> CertificateKeyDigest(absl::string_view certificate_pem) {
+  ASSIGN_OR_RETURN(auto certificate, FromPem(PEM_read_bio_X509, certificate_pem, "certificate"));
+  const EVP_PKEY* key = X509_get0_pubkey(certificate.get());
+  if (!key) return OpensslError("the certificate has no usable key");
+  return PublicKeyDigest(key);
 }
 
 absl::StatusOr<std::string> Certify(absl::string_view request_pem, const Subject& subject,

@@ -13,6 +13,10 @@ namespace mgmt::pki {
 // The name in the daemon's server certificate, whatever its address.
 inline constexpr char kServerName[] = "mgmtd";
 
+// For a static program, before all else. The host's configuration is for another OpenSSL, and may
+// name modules that ours cannot load.
+void IgnoreHostConfiguration();
+
 absl::StatusOr<std::string> NewKey();
 
 // A request that carries the key's public half and proves that its maker has the private one.
@@ -21,6 +25,8 @@ absl::StatusOr<std::string> NewRequest(absl::string_view key_pem);
 // The SHA-256, in hex, of the request's public key. INVALID_ARGUMENT unless that is a P-256 key and
 // has signed the request.
 absl::StatusOr<std::string> RequestKeyDigest(absl::string_view request_pem);
+// The same digest, of a certificate's key.
+absl::StatusOr<std::string> CertificateKeyDigest(absl::string_view certificate_pem);
 
 struct Subject {
   enum class Use { kAuthority, kServer, kClient };

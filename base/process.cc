@@ -37,6 +37,29 @@ std::vector<char*> Pointers(const std::vector<std::string>& words) {
   return pointers;
 }
 
+// Waits without reaping. Kernels before 5.3 have no pidfd; poll then only sleeps.
+bool ExitsBefore(pid_t pid, absl::Time deadline) {
+  const Fd handle(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  while (true) {
+    siginfo_t info{};
+    if (waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0)
+      return true;
+    const absl::Duration left = deadline - absl::Now();
+    if (left <= absl::ZeroDuration()) return false;
+    const absl::Duration step = handle.valid() ? absl::Minutes(1) : absl::Milliseconds(2);
+    pollfd watch{.fd = handle.get(), .events = POLLIN};
+    poll(&watch, 1, static_cast<int>(absl::ToInt64Milliseconds(std::min(left, step))) + 1);
+  }
+}
+
+std::string Content(const Fd& memory) {
+  std::string content(lseek(memory.get(), 0, SEEK_END), '\0');
+  content.resize(std::max<ssize_t>(0, pread(memory.get(), content.data(), content.size(), 0)));
+  return content;
+}
+
+}  // namespace
+
 absl::StatusOr<pid_t> StartChild(const Command& command, int in, int out, int err) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -62,29 +85,6 @@ absl::StatusOr<pid_t> StartChild(const Command& command, int in, int out, int er
   if (error != 0) return absl::ErrnoToStatus(error, "cannot run " + command.argv[0]);
   return pid;
 }
-
-// Waits without reaping. Kernels before 5.3 have no pidfd; poll then only sleeps.
-bool ExitsBefore(pid_t pid, absl::Time deadline) {
-  const Fd handle(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
-  while (true) {
-    siginfo_t info{};
-    if (waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0)
-      return true;
-    const absl::Duration left = deadline - absl::Now();
-    if (left <= absl::ZeroDuration()) return false;
-    const absl::Duration step = handle.valid() ? absl::Minutes(1) : absl::Milliseconds(2);
-    pollfd watch{.fd = handle.get(), .events = POLLIN};
-    poll(&watch, 1, static_cast<int>(absl::ToInt64Milliseconds(std::min(left, step))) + 1);
-  }
-}
-
-std::string Content(const Fd& memory) {
-  std::string content(lseek(memory.get(), 0, SEEK_END), '\0');
-  content.resize(std::max<ssize_t>(0, pread(memory.get(), content.data(), content.size(), 0)));
-  return content;
-}
-
-}  // namespace
 
 int Reap(pid_t pid) {
   int status = 0;

@@ -40,6 +40,9 @@ absl::StatusOr<std::string> RunChecked(const Command& command);
 // Starts the program in a new session, with both outputs appended to `log_file`. The caller reaps.
 absl::StatusOr<pid_t> Spawn(const Command& command, const std::string& log_file);
 
+// The same with these descriptors as its standard streams.
+absl::StatusOr<pid_t> StartChild(const Command& command, int in, int out, int err);
+
 // Waits for a child and returns its exit code, as in Output.
 int Reap(pid_t pid);
 

@@ -16,7 +16,7 @@ struct BootScriptOptions {
 };
 
 // A shell script that fetches the agent and leaves it running as `machine`. Any job can read it, so
-// it holds no secret.
+// it holds no secret. With an empty `machine` it works out MemberName from the metadata service.
 std::string BootScript(const BootScriptOptions& options, const std::string& machine);
 
 }  // namespace mgmt::agents

@@ -3,17 +3,38 @@
 #include <grpcpp/grpcpp.h>
 #include <signal.h>
 
+#include <atomic>
 #include <deque>
 #include <mutex>
 
 #include "base/files.h"
 #include "daemon/agents/authority.h"
 #include "mgmt/v1/services.grpc.pb.h"
+#include "proto/tls.h"
 
 namespace mgmt::agent {
 
 using testing::Eventually;
 using testing::Must;
+
+class EventSource : public v1::Cluster::Service {
+ public:
+  grpc::Status ListEvents(grpc::ServerContext* call, const v1::ListEventsRequest* request,
+                          grpc::ServerWriter<v1::ListEventsResponse>* stream) override {
+    if (request->last() < 0) return {grpc::INVALID_ARGUMENT, "too few"};
+    v1::ListEventsResponse response;
+    for (const auto& [key, value] : call->client_metadata()) {
+      if (key == kCallerUidHeader) response.add_events()->set_actor(value.data(), value.size());
+    }
+    ++open;
+    for (int i = 0; i < request->last(); ++i) stream->Write(response);
+    Eventually([&] { return !request->follow() || call->IsCancelled(); }, absl::Minutes(1));
+    --open;
+    return grpc::Status::OK;
+  }
+
+  std::atomic<int> open = 0;
+};
 
 class FakeDaemon::Service : public v1::Agents::Service {
  public:
@@ -29,6 +50,7 @@ class FakeDaemon::Service : public v1::Agents::Service {
       failures.erase(failures.begin());
     }
     response->set_certificate(issued.value_or(""));
+    response->set_permanent(permanent);
     response->set_ca_certificate(authority->ca_pem());
     return {static_cast<grpc::StatusCode>(issued.status().code()),
             std::string(issued.status().message())};
@@ -52,10 +74,12 @@ class FakeDaemon::Service : public v1::Agents::Service {
   std::unique_ptr<agents::Authority> authority =
       Must(agents::Authority::Open(dir.path(), "127.0.0.1"));
   int port = 0;
+  EventSource events;
   std::unique_ptr<grpc::Server> server;
 
   // Guards the rest.
   std::mutex mutex;
+  bool permanent = false;
   std::vector<absl::Status> failures;
   std::vector<v1::EnrolRequest> enrolments;
   std::deque<v1::AgentReport> reports;
@@ -74,6 +98,7 @@ void FakeDaemon::Start() {
   grpc::ServerBuilder builder;
   builder.AddListeningPort(endpoint(), grpc::SslServerCredentials(tls), &service_->port);
   builder.RegisterService(service_.get());
+  builder.RegisterService(&service_->events);
   service_->server = builder.BuildAndStart();
   REQUIRE(service_->server != nullptr);
 }
@@ -91,6 +116,13 @@ void FakeDaemon::FailEnrolments(std::vector<absl::Status> answers) {
   const std::lock_guard lock(service_->mutex);
   service_->failures = std::move(answers);
 }
+
+void FakeDaemon::EnrolAsPermanent() {
+  const std::lock_guard lock(service_->mutex);
+  service_->permanent = true;
+}
+
+int FakeDaemon::open_event_streams() const { return service_->events.open; }
 
 std::vector<v1::EnrolRequest> FakeDaemon::enrolments() const {
   const std::lock_guard lock(service_->mutex);

@@ -1,4 +1,6 @@
-// The daemon's side of the Agents service, on loopback, and an agent process to talk to it.
+// The daemon's side of the Agents service, on loopback, and an agent process to talk to it. It also
+// serves ListEvents, with one event for each response, whose actor is the uid that an agent passed
+// on.
 #pragma once
 
 #include <map>
@@ -26,12 +28,15 @@ class FakeDaemon {
 
   // The next calls of Enrol get these answers.
   void FailEnrolments(std::vector<absl::Status> answers);
+  void EnrolAsPermanent();
   std::vector<v1::EnrolRequest> enrolments() const;
 
   // Waits for a stream with a client certificate, and returns its hello.
   v1::AgentHello AwaitHello();
   void Send(const v1::AgentOrder& order);
   v1::AgentReport AwaitReport();
+
+  int open_event_streams() const;
 
  private:
   class Service;

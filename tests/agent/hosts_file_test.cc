@@ -37,6 +37,17 @@ TEST_CASE("The hosts block grows and shrinks in the same file, between lines tha
         "127.0.0.1\tlocalhost\n" + Marked("") + "10.9.9.9 nfs # the site's\n");
 }
 
+TEST_CASE("A host's alternate name follows its name") {
+  const TempDir dir;
+  v1::HostTable table = TableOf({{"gb-rack-3", "10.0.0.1"}});
+  table.mutable_hosts(0)->set_alternate_name("gb-2");
+  Must(UpdateHostsFile(dir / "hosts", table));
+  CHECK(Must(ReadFile(dir / "hosts")) == Marked("10.0.0.1 gb-rack-3 gb-2\n"));
+  table.mutable_hosts(0)->set_alternate_name("two\nlines");
+  CHECK(!UpdateHostsFile(dir / "hosts", table).ok());
+  CHECK(Must(ReadFile(dir / "hosts")) == Marked(""));
+}
+
 TEST_CASE("A hosts block without its end mark swallows no lines") {
   const TempDir dir;
   Must(WriteFile(dir / "hosts", std::string(kBeginMark) + "10.9.9.9 nfs\n"));

@@ -1,5 +1,3 @@
-#include <arpa/inet.h>
-#include <pwd.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -9,39 +7,11 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "agent/background.h"
 #include "base/files.h"
-#include "tests/agent/fake_daemon.h"
+#include "tests/agent/node_rig.h"
 
 namespace mgmt::agent {
 namespace {
-
-using testing::Eventually;
-using testing::Must;
-using testing::TempDir;
-
-constexpr char kTestSlurmConf[] = R"(ClusterName=test
-SlurmctldHost=localhost(127.0.0.1)
-SlurmctldPort=$CTLD_PORT
-SlurmUser=$USER
-SlurmdUser=$USER
-AuthInfo=socket=$D/run/munge.sock
-StateSaveLocation=$D/state
-SlurmdSpoolDir=$D/spool/%n
-SlurmctldPidFile=$D/slurmctld.pid
-SlurmdPidFile=$D/%n.pid
-SlurmdLogFile=$D/%n.log
-MailProg=/bin/true
-ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
-MpiDefault=none
-SelectType=select/cons_tres
-SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_interval=1
-GresTypes=gpu
-NodeName=n-1 CPUs=2 Gres=gpu:H100:2 NodeAddr=127.0.0.1 Port=$NODE_PORT
-PartitionName=all Nodes=ALL Default=YES
-)";
 
 // Stands in for systemd's munge.service, whose files are in the script's own folder.
 constexpr char kMockSystemctl[] = R"script(#!/bin/sh
@@ -54,101 +24,6 @@ case $1 in
       --pid-file="$PWD/munged.pid" --seed-file="$PWD/seed" --log-file="$PWD/log" ;;
 esac
 )script";
-
-std::string FreeLoopbackPort() {
-  const Fd probe(socket(AF_INET, SOCK_STREAM, 0));
-  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  socklen_t size = sizeof address;
-  REQUIRE(bind(probe.get(), reinterpret_cast<sockaddr*>(&address), size) == 0);
-  REQUIRE(getsockname(probe.get(), reinterpret_cast<sockaddr*>(&address), &size) == 0);
-  return std::to_string(ntohs(address.sin_port));
-}
-
-struct NodeRig {
-  NodeRig() {
-    Must(MakeDirectories(dir / "dev"));
-    std::filesystem::create_symlink("/dev/null", dir / "dev/nvidia0");
-    std::filesystem::create_symlink("/dev/zero", dir / "dev/nvidia1");
-    Must(WriteFile(dir / "meminfo", "MemTotal: 2048000 kB\n"));
-    assignment.set_node("n-1");
-    assignment.set_munge_key(std::string(64, 'k'));
-    assignment.set_real_memory_mb(2000);
-    assignment.set_slurmd_generation(1);
-    assignment.mutable_hardware()->set_gpus(2);
-    assignment.mutable_hardware()->set_gpu_model("H100");
-    assignment.mutable_files()->set_munge_socket(dir / "run/munge.sock");
-    assignment.mutable_files()->add_directories(dir / "spool/%n");
-    AddFile("slurm.conf",
-            absl::StrReplaceAll(kTestSlurmConf, {{"$D", dir.path().string()},
-                                                 {"$USER", getpwuid(geteuid())->pw_name},
-                                                 {"$CTLD_PORT", FreeLoopbackPort()},
-                                                 {"$NODE_PORT", FreeLoopbackPort()}}));
-  }
-
-  ~NodeRig() {
-    agent.reset();
-    for (const char* name : {"slurmd", "munged"}) Process(name).Signal(SIGKILL);
-  }
-
-  void AddFile(const std::string& name, const std::string& content) {
-    v1::NodeFiles::File& file = *assignment.mutable_files()->add_files();
-    file.set_name(name);
-    file.set_content(content);
-  }
-
-  std::string& SlurmConf() {
-    return *assignment.mutable_files()->mutable_files(0)->mutable_content();
-  }
-
-  void StartAgent() {
-    agent.emplace(Command{.argv = {kAgentProgram, "node", "--controller", daemon.endpoint(),
-                                   "--ca-fingerprint", daemon.fingerprint(), "--machine", machine},
-                          .env = env},
-                  dir / "agent.log");
-    daemon.AwaitHello();
-  }
-
-  // Returns the error that the agent reports.
-  std::string Assign() {
-    v1::AgentOrder order;
-    *order.mutable_assignment() = assignment;
-    daemon.Send(order);
-    const v1::AgentReport report = daemon.AwaitReport();
-    REQUIRE(report.has_progress());
-    CHECK(report.progress().slurmd_generation() == assignment.slurmd_generation());
-    return report.progress().error();
-  }
-
-  void AssignWell() {
-    const std::string error = Assign();
-    CAPTURE(error);
-    REQUIRE(error.empty());
-  }
-
-  Background Process(const std::string& name) const { return {dir / "agent", name, machine}; }
-
-  // Zero when it does not run.
-  pid_t Pid(const std::string& name) const {
-    const Background process = Process(name);
-    return process.Running() ? process.pid() : 0;
-  }
-
-  bool ClaimsFreshBoot() const {
-    const std::string command = Must(ReadFile(absl::StrCat("/proc/", Pid("slurmd"), "/cmdline")));
-    return absl::StrContains(command, "-b");
-  }
-
-  TempDir dir;
-  FakeDaemon daemon;
-  std::string machine = "m-1";
-  std::map<std::string, std::string> env = {
-      {"MGMT_AGENT_DIR", dir / "agent"},      {"MGMT_AGENT_HOSTS_FILE", dir / "hosts"},
-      {"MGMT_AGENT_DEVICE_DIR", dir / "dev"}, {"MGMT_AGENT_MEMINFO", dir / "meminfo"},
-      {"MGMT_AGENT_GPU_WAIT_SECONDS", "0"},   {"MGMT_AGENT_SET_HOSTNAME", "false"},
-      {"MGMT_AGENT_SERVICE_MANAGER", "none"}};
-  v1::NodeAssignment assignment;
-  std::optional<Child> agent;
-};
 
 TEST_CASE("A GPU job runs on an assigned node, and outlives new files and a new agent") {
   NodeRig rig;

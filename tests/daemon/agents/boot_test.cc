@@ -1,6 +1,10 @@
+#include <httplib.h>
 #include <signal.h>
 
+#include <thread>
+
 #include "absl/strings/str_cat.h"
+#include "base/digest.h"
 #include "base/files.h"
 #include "base/process.h"
 #include "daemon/agents/boot_script.h"
@@ -14,7 +18,7 @@ using testing::Eventually;
 using testing::Must;
 using testing::TempDir;
 
-// A controller whose "agent" prints its arguments and ends.
+// A controller whose "agent" notes its arguments and ends.
 struct BootRig {
   BootRig() {
     Must(WriteFile(dir / "program", program));
@@ -31,15 +35,15 @@ struct BootRig {
     Must(WriteFile(dir / "boot", BootScript(options, machine), 0755));
     return {.argv = {dir / "boot"},
             .env = {{"MGMT_AGENT_DIR", dir / "node dir"},
-                    {"MGMT_AGENT_SERVICE_MANAGER", "none"},
+                    {"MGMT_AGENT_METADATA_URL", "none"},
                     {"https_proxy", "http://127.0.0.1:1"},
                     {"no_proxy", ""},
                     {"NO_PROXY", ""}}};
   }
 
-  std::string Arguments() const {
-    return absl::StrCat("node --controller 127.0.0.1:7443 --ca-fingerprint ",
-                        authority->fingerprint(), " --machine m-1\n");
+  std::string Arguments(const std::string& machine = "m-1") const {
+    return absl::StrCat("node --install --controller 127.0.0.1:7443 --ca-fingerprint ",
+                        authority->fingerprint(), " --machine ", machine, "\n");
   }
 
   bool AgentPrinted(const std::string& text) const {
@@ -47,7 +51,8 @@ struct BootRig {
   }
 
   TempDir dir;
-  std::string program = "#!/bin/sh\necho \"$@\"\nexit\n" + std::string(600'000, '#');
+  std::string program =
+      "#!/bin/sh\necho \"$@\" >>\"$MGMT_AGENT_DIR/agent.log\"\nexit\n" + std::string(600'000, '#');
   std::unique_ptr<Authority> authority = Must(Authority::Open(dir / "state", "127.0.0.1"));
   BootScriptOptions options{
       .address = "127.0.0.1", .port = 7443, .ca_fingerprint = authority->fingerprint()};
@@ -105,27 +110,24 @@ TEST_CASE("The boot script takes no agent from a server whose certificate is for
   CHECK(!std::filesystem::exists(rig.dir / "node dir/mgmt-agent"));
 }
 
-TEST_CASE("Under systemd the boot script installs a unit that spares slurmd") {
-  const std::vector<std::string> unshare = {"unshare", "--map-root-user", "--mount", "sh", "-ec"};
-  if (!RunChecked({.argv = {"unshare", "--map-root-user", "--mount", "true"}}).ok()) {
-    WARN("skipped: namespaces are not allowed here");
-    return;
-  }
+TEST_CASE("A member of a scale set waits for its instance's id, and is named for it") {
   const BootRig rig;
-  Must(MakeDirectories(rig.dir / "bin"));
-  Must(WriteFile(rig.dir / "bin/systemctl", "#!/bin/sh\necho \"$@\"\n", 0755));
-  Command boot = rig.Boot();
-  boot.env["MGMT_AGENT_SERVICE_MANAGER"] = "systemd";
-  boot.env["PATH"] = rig.dir / "bin:/usr/bin:/bin";
-  boot.argv = unshare;
-  boot.argv.push_back(
-      "mount -t tmpfs tmpfs /etc/systemd; mkdir /etc/systemd/system; \"$0\"; "
-      "cat /etc/systemd/system/mgmt-agent.service");
-  boot.argv.push_back(rig.dir / "boot");
-  const std::string printed = Must(RunChecked(boot));
-  CHECK_CONTAINS(printed, "enable mgmt-agent.service\n--no-block restart mgmt-agent.service\n");
-  CHECK_CONTAINS(printed, "/node dir/mgmt-agent\" " + rig.Arguments());
-  CHECK_CONTAINS(printed, "\nKillMode=process\n");
+  CHECK_CONTAINS(RunChecked(rig.Boot("")).status().message(), "needs the metadata service");
+  const std::string id = "ocid1.instance.oc1.phx.example";
+  httplib::Server metadata;
+  int asked = 0;
+  metadata.Get("/opc/v2/instance/id", [&](const httplib::Request& request, auto& response) {
+    const bool allowed = request.get_header_value("Authorization") == "Bearer Oracle";
+    response.status = !allowed ? 401 : ++asked == 1 ? 503 : 200;
+    response.set_content(id, "text/plain");
+  });
+  Command boot = rig.Boot("");
+  boot.env["MGMT_AGENT_METADATA_URL"] =
+      absl::StrCat("http://127.0.0.1:", metadata.bind_to_any_port("127.0.0.1"), "/opc/v2");
+  const std::jthread serving([&] { metadata.listen_after_bind(); });
+  CHECK(RunChecked(boot).status() == absl::OkStatus());
+  metadata.stop();
+  CHECK(rig.AgentPrinted(rig.Arguments("m-" + Sha256Hex(id).substr(0, 30))));
 }
 
 TEST_CASE("Two hundred downloads at once all arrive whole") {

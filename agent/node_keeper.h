@@ -1,0 +1,57 @@
+// Keeps the host as its assignment says.
+#pragma once
+
+#include <condition_variable>
+#include <future>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "agent/link.h"
+#include "agent/munge.h"
+#include "agent/node.h"
+#include "agent/slurmd.h"
+
+namespace mgmt::agent {
+
+// Applies the newest assignment, and again whenever it has failed or a daemon has ended.
+class NodeKeeper {
+ public:
+  NodeKeeper(const std::string& dir, const NodeOptions& options, Link& link);
+
+  [[noreturn]] void Run();
+
+  // These are for other threads.
+  void Assign(const v1::NodeAssignment& assignment);
+  // Applies the assignment again, with a new slurmd that claims no boot.
+  absl::Status RestartSlurmd(absl::Duration timeout);
+  std::string slurm_conf() const { return slurmd_.conf_dir() + "/slurm.conf"; }
+
+ private:
+  bool TakeWork(absl::Duration patience);
+  bool WatchDaemons();
+  absl::Status Apply();
+  absl::Status ServeLogins();
+  absl::Status ServeJobs();
+  absl::Status WriteSlurmFiles(const std::vector<std::string>& gpus);
+  void Report(const absl::Status& status);
+
+  const NodeOptions options_;
+  const absl::Time gpu_deadline_;
+  Link& link_;
+  Munge munge_;
+  Slurmd slurmd_;
+  v1::NodeAssignment assignment_;
+  bool booted_on_request_ = false;
+  bool relays_ = false;
+  std::vector<std::promise<absl::Status>> restarts_;
+
+  std::mutex mutex_;
+  std::condition_variable work_arrived_;
+  // Guarded by mutex_.
+  std::optional<v1::NodeAssignment> pending_;
+  std::vector<std::promise<absl::Status>> pending_restarts_;
+  bool assigned_slurmd_ = false;
+};
+
+}  // namespace mgmt::agent

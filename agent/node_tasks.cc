@@ -1,0 +1,76 @@
+#include "agent/node_tasks.h"
+
+#include <unistd.h>
+
+#include <thread>
+
+#include "absl/strings/str_join.h"
+#include "agent/bounded_run.h"
+#include "base/log.h"
+#include "base/text.h"
+
+namespace mgmt::agent {
+namespace {
+
+constexpr size_t kMostNodeTasks = 64;
+
+v1::NodeTaskResult TaskResultOf(const absl::Status& status) {
+  v1::NodeTaskResult result;
+  result.set_outcome(status.ok()                        ? v1::NodeTaskResult::EXITED
+                     : absl::IsDeadlineExceeded(status) ? v1::NodeTaskResult::TIMED_OUT
+                                                        : v1::NodeTaskResult::FAILED);
+  result.set_error(OneLine(status.message()));
+  return result;
+}
+
+}  // namespace
+
+void NodeTasks::Start(const v1::NodeTask& task) {
+  std::unique_lock lock(mutex_);
+  if (running_.size() >= kMostNodeTasks) {
+    lock.unlock();
+    return Answer(task.id(), TaskResultOf(absl::ResourceExhaustedError(absl::StrCat(
+                                 "the node already runs ", kMostNodeTasks, " commands"))));
+  }
+  std::thread([this, task, stop = running_[task.id()].get_token()] {
+    Answer(task.id(), Perform(task, stop));
+  }).detach();
+}
+
+void NodeTasks::Cancel(int64_t id) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = running_.find(id); found != running_.end()) found->second.request_stop();
+}
+
+v1::NodeTaskResult NodeTasks::Perform(const v1::NodeTask& task, const std::stop_token& stop) const {
+  const absl::Duration timeout = absl::Milliseconds(task.timeout_ms());
+  if (task.kind() == v1::NodeTask::READ_FACTS) return TaskResultOf(abilities_.read_facts());
+  if (task.kind() == v1::NodeTask::RESTART_SLURMD) {
+    return TaskResultOf(abilities_.restart_slurmd(timeout));
+  }
+  if (task.kind() != v1::NodeTask::RUN || task.argv().empty()) {
+    return TaskResultOf(absl::UnimplementedError("this agent is too old for the task"));
+  }
+  Command command{.argv = {task.argv().begin(), task.argv().end()}, .timeout = timeout};
+  if (access(abilities_.slurm_conf.c_str(), F_OK) == 0) {
+    command.env["SLURM_CONF"] = abilities_.slurm_conf;
+  }
+  // systemd gives a service none.
+  if (getenv("HOME") == nullptr) command.env["HOME"] = "/root";
+  log::Info("running a command", {{"program", OneLine(command.argv[0], 200)}});
+  const absl::StatusOr<v1::NodeTaskResult> result = RunBounded(command, task.output_limit(), stop);
+  return result.ok() ? *result : TaskResultOf(result.status());
+}
+
+void NodeTasks::Answer(int64_t id, v1::NodeTaskResult result) {
+  {
+    const std::lock_guard lock(mutex_);
+    running_.erase(id);
+  }
+  result.set_id(id);
+  v1::AgentReport report;
+  *report.mutable_node_task_result() = std::move(result);
+  link_.Send(report);
+}
+
+}  // namespace mgmt::agent

@@ -8,7 +8,12 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "base/files.h"
+#include "google/protobuf/util/json_util.h"
+#include "mgmt/v1/remote.pb.h"
+#include "proto/tls.h"
 
 namespace mgmt::client {
 namespace {
@@ -38,6 +43,25 @@ absl::StatusOr<Fd> OpenSocket(const std::string& path, absl::Duration timeout) {
                         "or MGMT_SOCKET."));
 }
 
+// Nothing for the path of a socket.
+std::optional<std::string> CredentialsFileOf(absl::string_view socket) {
+  if (!absl::ConsumePrefix(&socket, kCredentialsMark)) return std::nullopt;
+  return std::string(socket);
+}
+
+absl::StatusOr<std::shared_ptr<grpc::Channel>> ConnectWithCredentials(const std::string& file) {
+  pki::IgnoreHostConfiguration();
+  ASSIGN_OR_RETURN(const std::string text, ReadFile(file, 1 << 20));
+  v1::Credentials held;
+  // The parser's message could quote the key.
+  if (!google::protobuf::util::JsonStringToMessage(text, &held).ok() || held.controller().empty() ||
+      !pki::CanonicalCertificate(held.ca_certificate()).ok() ||
+      !pki::CanonicalCertificate(held.certificate()).ok() || !pki::NewRequest(held.key()).ok()) {
+    return absl::InvalidArgumentError(file + " is not a file from `mgmt access grant`");
+  }
+  return NewTlsChannel(held.controller(), held.ca_certificate(), held.key(), held.certificate());
+}
+
 }  // namespace
 
 std::string EnvironmentValue(const char* name) {
@@ -60,6 +84,7 @@ std::string FindDaemon(const std::string& socket, const std::string& credentials
 
 absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect(const std::string& socket,
                                                        absl::Duration timeout) {
+  if (const auto file = CredentialsFileOf(socket)) return ConnectWithCredentials(*file);
   ASSIGN_OR_RETURN(Fd fd, OpenSocket(socket, timeout));
   // Never undone, because gRPC's shutdown takes longer than all the rest of a hook.
   grpc_init();
@@ -71,20 +96,30 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect(const std::string& socket
 
 absl::Status Explain(const grpc::Status& status, const std::string& socket) {
   std::string message = status.error_message();
+  const std::optional<std::string> file = CredentialsFileOf(socket);
+  const std::string daemon = file ? "the daemon named in " + *file : "the daemon at " + socket;
   switch (status.error_code()) {
     case grpc::StatusCode::PERMISSION_DENIED:
-      message = absl::StrCat("permission denied: ", message,
-                             "\nUse sudo, or join the admin group (by default mgmt-admin).");
+      if (!absl::StrContains(message, '\n')) {
+        message += "\nUse sudo, or join the admin group (by default mgmt-admin).";
+      }
+      message = "permission denied: " + message;
       break;
     case grpc::StatusCode::DEADLINE_EXCEEDED:
-      message = absl::StrCat("the daemon at ", socket, " did not finish in time (", message,
+      message = absl::StrCat(daemon, " did not finish in time (", message,
                              ")\nIt may still act on the request. See `mgmt status` and its log.");
       break;
+    case grpc::StatusCode::CANCELLED:
+      if (file) message = daemon + " ended the call\nThe grant may have been revoked.";
+      break;
     case grpc::StatusCode::UNAVAILABLE:
-      message = OpenSocket(socket, absl::Milliseconds(100)).ok()
-                    ? absl::StrCat(message, "\nTrying again may help.")
-                    : absl::StrCat("the daemon at ", socket,
-                                   " went away during the call\nStart mgmtd, and try again.");
+      if (file) {
+        message = absl::StrCat(daemon, " is not available: ", message, "\nTrying again may help.");
+      } else if (OpenSocket(socket, absl::Milliseconds(100)).ok()) {
+        message += "\nTrying again may help.";
+      } else {
+        message = daemon + " went away during the call\nStart mgmtd, and try again.";
+      }
       break;
     case grpc::StatusCode::UNIMPLEMENTED:
       message = absl::StrCat("the daemon does not know this call. Is it as new as this program, ",

@@ -5,9 +5,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "absl/strings/numbers.h"
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
+#include "base/status.h"
+#include "base/unix_socket.h"
+#include "daemon/loop/running_loop.h"
+#include "daemon/services/certified.h"
 
 namespace mgmt {
 namespace {
@@ -36,27 +39,54 @@ std::string UserName(uid_t uid) {
   return found ? found->pw_name : absl::StrCat("uid ", uid);
 }
 
+// An error of two lines has its own advice, and the client adds none.
+absl::StatusOr<std::string> CheckGrantHolder(const Certified& caller, Permission needed,
+                                             const View& view) {
+  const auto* grant = view.Find<v1::Grant>(caller.name);
+  const auto denied = [&](const char* why) {
+    return absl::PermissionDeniedError(
+        absl::StrCat("the grant ", caller.name, " ", why,
+                     "\nAn administrator can make a new one with `mgmt access grant`."));
+  };
+  if (!grant || grant->spec().key() != caller.key_digest) return denied("was revoked or replaced");
+  if (SteadyNow() >= ToTime(grant->spec().expires_at())) return denied("has expired");
+  if (needed != Permission::kRead && grant->spec().role() != kAdminRole) {
+    return denied("is for reading only");
+  }
+  // So that no holder passes for a user of the controller.
+  return caller.name + " (remote)";
+}
+
+absl::StatusOr<std::string> CheckCertified(const Certified& caller, Permission needed,
+                                           const View& view) {
+  if (needed == Permission::kHooks) return absl::PermissionDeniedError("hooks are local");
+  if (caller.kind == Certified::Kind::kGrant) return CheckGrantHolder(caller, needed, view);
+  const v1::Machine* machine = MachineOf(caller, view);
+  if (!machine || !machine->spec().login()) {
+    return absl::PermissionDeniedError(
+        "this call needs a grant, or a login node\nSee `mgmt access grant --help`.");
+  }
+  // The uid is only the agent's word, so it allows nothing.
+  if (needed == Permission::kRead) return "";
+  return absl::PermissionDeniedError(
+      absl::StrCat("uid ", caller.relayed_uid.value_or("0"), " on ", machine->spec().node(),
+                   " may not do this: on a login node mgmt only reads\n"
+                   "Run it on the controller, or with --credentials from `mgmt access grant`."));
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> Access::Check(const grpc::ServerContext& call,
                                           Permission needed) const {
-  // gRPC names a connection that it was handed by its descriptor, and keeps that open for as long
-  // as one of its calls lives.
-  const std::string name = call.peer();
-  absl::string_view number = name;
-  int connection = -1;
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (!absl::ConsumePrefix(&number, "fd:") || !absl::SimpleAtoi(number, &connection) ||
-      getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
-    return absl::PermissionDeniedError("the caller is unknown");
-  }
+  const std::optional<UnixPeer> local = UnixPeerOf(call.peer());
+  if (!local) return CheckCertified(CertifiedCaller(call), needed, engine_.snapshot()->view);
+  const ucred& peer = local->credentials;
   // The daemon runs as Slurm's user. A name look-up may be slow, and these calls need none.
   if (needed == Permission::kRead) return "";
   if (needed == Permission::kHooks && peer.uid == geteuid()) return "";
   const bool is_admin =
       peer.uid == 0 || std::ranges::count(settings_.admin_uids(), static_cast<int>(peer.uid)) > 0 ||
-      InGroup(connection, peer, settings_.admin_group());
+      InGroup(local->connection, peer, settings_.admin_group());
   if (is_admin && !call.IsCancelled()) return UserName(peer.uid);
   return absl::PermissionDeniedError(
       absl::StrCat(UserName(peer.uid), " may not do this: it needs root",
@@ -66,10 +96,30 @@ absl::StatusOr<std::string> Access::Check(const grpc::ServerContext& call,
 
 absl::Status Access::Serve(const grpc::ServerContext& call, Permission needed,
                            const std::function<absl::Status(const std::string&)>& work) const {
-  const absl::StatusOr<std::string> actor = Check(call, needed);
-  return actor.ok() ? work(*actor) : actor.status();
+  if (UnixPeerOf(call.peer())) {
+    ASSIGN_OR_RETURN(const std::string actor, Check(call, needed));
+    return work(actor);
+  }
+  const auto check = std::bind_front(CheckCertified, CertifiedCaller(call), needed);
+  // Checked under the lock, so that OnTurn cannot miss the call.
+  std::unique_lock lock(mutex_);
+  ASSIGN_OR_RETURN(const std::string actor, check(engine_.snapshot()->view));
+  open_calls_[&call] = [&check](const View& view) { return check(view).ok(); };
+  lock.unlock();
+  const absl::Cleanup unlist = [&] {
+    lock.lock();
+    open_calls_.erase(&call);
+  };
+  return work(actor);
 }
 
-void Access::OnTurn(const Turn&) {}
+void Access::OnTurn(const Turn& turn) {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(open_calls_, [&](const auto& open) {
+    if (open.second(turn.after.view)) return false;
+    open.first->TryCancel();
+    return true;
+  });
+}
 
 }  // namespace mgmt

@@ -1,99 +1,33 @@
 #include "daemon/services/agents_service.h"
 
-#include "absl/strings/strip.h"
+#include "base/digest.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "daemon/loop/running_loop.h"
-#include "reconcilers/controller.h"
+#include "daemon/services/agent_stream.h"
+#include "daemon/services/orders.h"
 #include "reconcilers/observe.h"
 
 namespace mgmt {
 namespace {
 
-constexpr std::chrono::minutes kTaskWait(3);
 // Every agent gets the whole table, so a larger fleet gets it less often.
 constexpr std::chrono::milliseconds kHostsRestPerAgent(3);
 
-// Null until the machine may start slurmd.
-std::shared_ptr<v1::AgentOrder> AssignmentOf(const v1::Machine& machine, const View& view) {
-  const v1::InstanceType* type = view.TypeOfNode(machine.spec().node());
-  if (!type || !view.node_files || !MayRunSlurmd(machine) || IsEnding(machine)) return nullptr;
-  auto order = std::make_shared<v1::AgentOrder>();
-  v1::NodeAssignment& assignment = *order->mutable_assignment();
-  assignment.set_node(machine.spec().node());
-  *assignment.mutable_files() = *view.node_files;
-  *assignment.mutable_hardware() = type->hardware();
-  assignment.set_requested_seconds_ago(absl::ToInt64Seconds(SteadyNow() - CreatedAt(machine)));
-  assignment.set_real_memory_mb(RealMemoryMb(type->hardware()));
-  assignment.set_slurmd_generation(IsReady(machine) ? 0 : machine.status().slurmd_generation());
-  return order;
-}
-
-const std::string& LiveAddress(const v1::Machine* machine) {
-  static const std::string* const kNone = new std::string();
-  return machine && !IsEnding(*machine) ? machine->status().address() : *kNone;
-}
-
-std::shared_ptr<v1::AgentOrder> HostTableOf(const View& view) {
-  auto order = std::make_shared<v1::AgentOrder>();
-  v1::HostTable& table = *order->mutable_hosts();
-  view.All<v1::Machine>().ForEach([&](const std::string&, const v1::Machine& machine) {
-    if (LiveAddress(&machine).empty()) return;
-    v1::HostTable::Host& host = *table.add_hosts();
-    host.set_name(machine.spec().node());
-    host.set_address(machine.status().address());
+void TakeHostFacts(Engine& engine, const std::string& machine, const v1::HostFacts& told) {
+  engine.Observe([machine, facts = CleanFacts(told)](View& view, absl::Time) {
+    return ObserveFacts(machine, facts, view);
   });
-  return order;
 }
 
 }  // namespace
 
-class AgentsService::Stream : public grpc::ServerBidiReactor<v1::AgentReport, v1::AgentOrder> {
- public:
-  Stream(AgentsService& service, std::string machine)
-      : machine(std::move(machine)), service_(service) {}
-
-  void Listen() { StartRead(&report_); }
-
-  void OnReadDone(bool ok) override {
-    const std::scoped_lock lock(service_.mutex_);
-    if (!ok) return service_.Drop(*this, grpc::Status::OK);
-    if (finished) return;
-    service_.Take(*this, report_);
-    if (!finished) Listen();
-  }
-  void OnWriteDone(bool ok) override {
-    const std::scoped_lock lock(service_.mutex_);
-    writing.reset();
-    ok ? service_.Pump(*this) : service_.Drop(*this, grpc::Status::CANCELLED);
-  }
-  void OnDone() override {
-    // Whoever finished the stream may still be using it.
-    {
-      const std::scoped_lock lock(service_.mutex_);
-    }
-    delete this;
-  }
-
-  // Empty for the controller's agent.
-  const std::string machine;
-  // The rest is guarded by the service's mutex.
-  bool finished = false;
-  Order writing;
-  std::shared_ptr<const v1::NodeFiles> sent_files;
-  std::string sent_munge_key;
-  int64_t sent_generation = -1;
-  Order sent_hosts;
-
- private:
-  AgentsService& service_;
-  v1::AgentReport report_;
-};
-
-AgentsService::AgentsService(Engine& engine, Enrolments& enrolments, std::string munge_key_file)
+AgentsService::AgentsService(Engine& engine, Enrolments& enrolments, std::string munge_key_file,
+                             std::string client_program)
     : engine_(engine),
       enrolments_(enrolments),
       munge_key_file_(std::move(munge_key_file)),
+      client_program_(std::move(client_program)),
       munge_key_(ReadFile(munge_key_file_).value_or("")),
       thread_(std::bind_front(&AgentsService::KeepStreamsCurrent, this)) {}
 
@@ -105,13 +39,11 @@ grpc::ServerUnaryReactor* AgentsService::Enrol(grpc::CallbackServerContext* call
 
 grpc::ServerBidiReactor<v1::AgentReport, v1::AgentOrder>* AgentsService::Connect(
     grpc::CallbackServerContext* call) {
-  const auto names = call->auth_context()->FindPropertyValues("x509_common_name");
-  absl::string_view name =
-      names.size() == 1 ? absl::string_view(names[0].data(), names[0].size()) : "";
-  const bool is_machine = absl::ConsumePrefix(&name, kMachineAgentPrefix) && !name.empty();
-  auto* stream = new Stream(*this, std::string(is_machine ? name : ""));
+  auto* stream = new Stream(*this, CertifiedCaller(*call));
+  const bool is_agent = stream->agent.kind == Certified::Kind::kMachine ||
+                        stream->agent.kind == Certified::Kind::kControllerAgent;
   const std::scoped_lock lock(mutex_);
-  if (!is_machine && name != kControllerAgentName) {
+  if (!is_agent || stream->agent.relayed_uid) {
     Drop(*stream, {grpc::UNAUTHENTICATED, "this call needs an agent's certificate"});
   } else {
     stream->Listen();
@@ -119,27 +51,42 @@ grpc::ServerBidiReactor<v1::AgentReport, v1::AgentOrder>* AgentsService::Connect
   return stream;
 }
 
+void AgentsService::Greet(Stream& stream, const v1::AgentHello& hello) {
+  const std::string& machine = stream.machine;
+  const bool is_controller = machine.empty();
+  // After the loss of the database, the machine may be about to be taken back.
+  if (!is_controller && !MachineOf(stream.agent, engine_.snapshot()->view)) {
+    return Drop(stream, {grpc::UNAVAILABLE, "this controller knows no such machine"});
+  }
+  stream.takes_node_tasks = hello.takes_node_tasks();
+  stream.client_digest = hello.client_digest();
+  Stream* replaced = std::exchange(streams_[machine], &stream);
+  if (replaced && replaced != &stream) Drop(*replaced, {grpc::ABORTED, "a newer stream is open"});
+  if (hello.has_facts()) TakeHostFacts(engine_, machine, hello.facts());
+  engine_.Observe(
+      [machine](View& view, absl::Time now) { return ObserveStream(machine, true, now, view); });
+  const std::string& key = hello.munge_key();
+  if (is_controller && !key.empty() && key != munge_key_) {
+    munge_key_ = key;
+    all_stale_ = true;
+    const absl::Status kept = WriteFile(munge_key_file_, key, 0600);
+    if (!kept.ok()) log::Warn("cannot keep the munge key", {{"error", kept.message()}});
+  }
+  changed_.notify_all();
+  Pump(stream);
+}
+
 void AgentsService::Take(Stream& stream, const v1::AgentReport& report) {
   const std::string& machine = stream.machine;
   const bool is_controller = machine.empty();
-  if (report.has_hello()) {
-    // After the loss of the database, the machine may be about to be taken back.
-    if (!is_controller && !engine_.snapshot()->view.Find<v1::Machine>(machine)) {
-      return Drop(stream, {grpc::UNAVAILABLE, "this controller knows no such machine"});
-    }
-    Stream* replaced = std::exchange(streams_[machine], &stream);
-    if (replaced && replaced != &stream) Drop(*replaced, {grpc::ABORTED, "a newer stream is open"});
-    engine_.Observe(
-        [machine](View& view, absl::Time now) { return ObserveStream(machine, true, now, view); });
-    const std::string& key = report.hello().munge_key();
-    if (is_controller && !key.empty() && key != munge_key_) {
-      munge_key_ = key;
-      all_stale_ = true;
-      const absl::Status kept = WriteFile(munge_key_file_, key, 0600);
-      if (!kept.ok()) log::Warn("cannot keep the munge key", {{"error", kept.message()}});
-    }
-    changed_.notify_all();
-    Pump(stream);
+  if (report.has_hello()) return Greet(stream, report.hello());
+  const auto greeted = streams_.find(machine);
+  if (greeted == streams_.end() || greeted->second != &stream) return;
+  if (report.has_facts()) {
+    TakeHostFacts(engine_, machine, report.facts());
+  } else if (report.has_node_task_result()) {
+    const auto awaited = stream.awaited_tasks.extract(report.node_task_result().id());
+    if (awaited) awaited.mapped()(report.node_task_result());
   } else if (report.has_progress()) {
     engine_.Observe([machine, progress = report.progress()](View& view, absl::Time now) {
       return ObserveProgress(machine, progress, now, view);
@@ -161,33 +108,56 @@ void AgentsService::Drop(Stream& stream, const grpc::Status& status) {
     });
     if (stream.machine.empty()) changed_.notify_all();
   }
+  for (const auto& [id, done] : std::exchange(stream.awaited_tasks, {})) {
+    done(UnfinishedTask(v1::NodeTaskResult::NO_ANSWER, "its agent went away; it may have run"));
+  }
   stream.Finish(status);
+}
+
+AgentsService::Order AgentsService::ClientProgramFor(Stream& stream) {
+  if (!client_) {
+    absl::StatusOr<std::string> program = ReadFile(client_program_);
+    if (!program.ok()) {
+      log::Warn("a login node gets no mgmt", {{"error", program.status().message()}});
+      return nullptr;
+    }
+    client_digest_ = Sha256Hex(*program);
+    auto order = std::make_shared<v1::AgentOrder>();
+    order->set_client_program(*std::move(program));
+    client_ = std::move(order);
+  }
+  return std::exchange(stream.client_digest, client_digest_) == client_digest_ ? nullptr : client_;
 }
 
 AgentsService::Order AgentsService::NextOrder(Stream& stream, const View& view) {
   // Names come first, so that a job on a new node finds its peers.
   if (hosts_ && stream.sent_hosts != hosts_) return stream.sent_hosts = hosts_;
   if (stream.machine.empty()) return std::exchange(task_, nullptr);
-  const v1::Machine& machine = view.All<v1::Machine>().Get(stream.machine);
-  const int64_t generation = IsReady(machine) ? 0 : machine.status().slurmd_generation();
-  if (munge_key_.empty() ||
-      (stream.sent_files == view.node_files && stream.sent_generation == generation &&
-       stream.sent_munge_key == munge_key_)) {
-    return nullptr;
+  if (!stream.outbox.empty()) {
+    Order first = std::move(stream.outbox.front());
+    stream.outbox.pop_front();
+    return first;
   }
-  const std::shared_ptr<v1::AgentOrder> order = AssignmentOf(machine, view);
-  if (!order) return nullptr;
-  order->mutable_assignment()->set_munge_key(munge_key_);
+  const v1::Machine& machine = view.All<v1::Machine>().Get(stream.machine);
+  std::optional<v1::NodeAssignment> assignment = AssignmentOf(machine, view);
+  if (!assignment || !view.node_files || munge_key_.empty()) return nullptr;
+  assignment->set_munge_key(munge_key_);
+  std::string serialised = assignment->SerializeAsString();
+  if (stream.sent_files == view.node_files && stream.sent_assignment == serialised) return nullptr;
+  if (Order client = machine.spec().login() ? ClientProgramFor(stream) : nullptr) return client;
   stream.sent_files = view.node_files;
-  stream.sent_generation = generation;
-  stream.sent_munge_key = munge_key_;
+  stream.sent_assignment = std::move(serialised);
+  *assignment->mutable_files() = *view.node_files;
+  assignment->set_requested_seconds_ago(absl::ToInt64Seconds(SteadyNow() - CreatedAt(machine)));
+  auto order = std::make_shared<v1::AgentOrder>();
+  *order->mutable_assignment() = *std::move(assignment);
   return order;
 }
 
 void AgentsService::Pump(Stream& stream) {
   if (stream.finished || stream.writing) return;
   const std::shared_ptr<const Snapshot> snapshot = engine_.snapshot();
-  if (!stream.machine.empty() && !snapshot->view.Find<v1::Machine>(stream.machine)) {
+  if (!stream.machine.empty() && !MachineOf(stream.agent, snapshot->view)) {
     return Drop(stream, {grpc::UNAVAILABLE, "this machine has ended"});
   }
   stream.writing = NextOrder(stream, snapshot->view);
@@ -200,10 +170,17 @@ void AgentsService::OnTurn(const Turn& turn) {
   const std::scoped_lock lock(mutex_);
   all_stale_ |= files_changed;
   for (const Key& key : turn.written) {
+    if (key.kind == Kind::kCluster) {
+      const auto blueprint = [&](const Snapshot& snapshot) {
+        return snapshot.view.All<v1::PermanentCluster>().Get(key.name).blueprint();
+      };
+      all_stale_ |=
+          blueprint(turn.before).SerializeAsString() != blueprint(turn.after).SerializeAsString();
+    }
     if (key.kind != Kind::kMachine) continue;
     if (streams_.contains(key.name)) stale_machines_.insert(key.name);
-    hosts_stale_ |= LiveAddress(turn.before.view.Find<v1::Machine>(key.name)) !=
-                    LiveAddress(turn.after.view.Find<v1::Machine>(key.name));
+    hosts_stale_ |= HostOf(turn.before.view.Find<v1::Machine>(key.name)).SerializeAsString() !=
+                    HostOf(turn.after.view.Find<v1::Machine>(key.name)).SerializeAsString();
   }
   changed_.notify_all();
 }
@@ -220,7 +197,8 @@ void AgentsService::KeepStreamsCurrent(const std::stop_token& stop) {
     if (hosts_are_due()) {
       hosts_stale_ = false;
       lock.unlock();
-      Order hosts = HostTableOf(engine_.snapshot()->view);
+      auto hosts = std::make_shared<v1::AgentOrder>();
+      *hosts->mutable_hosts() = HostTableOf(engine_.snapshot()->view);
       lock.lock();
       hosts_ = std::move(hosts);
       hosts_due = Clock::now() + kHostsRestPerAgent * static_cast<int64_t>(streams_.size());
@@ -241,19 +219,6 @@ absl::Status AgentsService::ControllerAgent() {
   if (streams_.contains("")) return absl::OkStatus();
   return absl::UnavailableError(
       "not connected: run `mgmt-agent controller` as root, with a token from `mgmt token create`");
-}
-
-absl::Status AgentsService::RestartSlurmctld() {
-  std::unique_lock lock(mutex_);
-  auto order = std::make_shared<v1::AgentOrder>();
-  order->mutable_task()->set_id(++task_id_);
-  order->mutable_task()->set_kind(v1::Task::RESTART_SLURMCTLD);
-  task_ = order;
-  task_result_.reset();
-  if (const auto found = streams_.find(""); found != streams_.end()) Pump(*found->second);
-  changed_.wait_for(lock, kTaskWait, [&] { return task_result_ || !streams_.contains(""); });
-  task_.reset();
-  return task_result_.value_or(absl::UnavailableError("the controller's agent did not answer"));
 }
 
 }  // namespace mgmt

@@ -7,16 +7,20 @@
 #include <set>
 #include <thread>
 
+#include "absl/time/clock.h"
 #include "daemon/services/enrolments.h"
 #include "mgmt/v1/services.grpc.pb.h"
 
 namespace mgmt {
 
+v1::NodeTaskResult UnfinishedTask(v1::NodeTaskResult::Outcome outcome, const std::string& why);
+
 class AgentsService : public v1::Agents::CallbackService, public Listener {
  public:
   // The munge key is kept in `munge_key_file`, so that nodes can join while the controller's agent
-  // is away.
-  AgentsService(Engine& engine, Enrolments& enrolments, std::string munge_key_file);
+  // is away. Login nodes get a copy of `client_program`.
+  AgentsService(Engine& engine, Enrolments& enrolments, std::string munge_key_file,
+                std::string client_program);
 
   grpc::ServerUnaryReactor* Enrol(grpc::CallbackServerContext*, const v1::EnrolRequest*,
                                   v1::EnrolResponse*) override;
@@ -29,21 +33,30 @@ class AgentsService : public v1::Agents::CallbackService, public Listener {
   // Blocks until that agent has done it.
   absl::Status RestartSlurmctld();
 
+  // Returns the task's id. Unless the task is cancelled first, `done` is called once, perhaps at
+  // once. It runs under this service's lock.
+  using NodeTaskDone = std::function<void(v1::NodeTaskResult)>;
+  int64_t StartNodeTask(const std::string& machine, const v1::NodeTask& task, NodeTaskDone done);
+  void CancelNodeTask(const std::string& machine, int64_t id);
+
  private:
   class Stream;
   using Order = std::shared_ptr<const v1::AgentOrder>;
 
   // These need `mutex_`.
+  void Greet(Stream& stream, const v1::AgentHello& hello);
   void Take(Stream& stream, const v1::AgentReport& report);
   void Drop(Stream& stream, const grpc::Status& status);
   void Pump(Stream& stream);
   Order NextOrder(Stream& stream, const View& view);
+  Order ClientProgramFor(Stream& stream);
 
   void KeepStreamsCurrent(const std::stop_token& stop);
 
   Engine& engine_;
   Enrolments& enrolments_;
   const std::string munge_key_file_;
+  const std::string client_program_;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;
@@ -51,11 +64,16 @@ class AgentsService : public v1::Agents::CallbackService, public Listener {
   std::map<std::string, Stream*> streams_;
   std::string munge_key_;
   Order hosts_;
+  // Read when a login node first needs it.
+  Order client_;
+  std::string client_digest_;
   // What KeepStreamsCurrent has yet to look at.
   std::set<std::string> stale_machines_;
   bool all_stale_ = false;
   bool hosts_stale_ = true;
-  // At most one task is under way.
+  // Counts from the time, because an agent may still answer a task of an earlier daemon.
+  int64_t node_task_id_ = absl::ToUnixMicros(absl::Now());
+  // The controller's agent has at most one task.
   int64_t task_id_ = 0;
   Order task_;
   std::optional<absl::Status> task_result_;

@@ -3,13 +3,17 @@
 #include "absl/strings/strip.h"
 #include "base/log.h"
 #include "daemon/services/access.h"
+#include "daemon/services/certified.h"
 #include "reconcilers/observe.h"
 #include "reconcilers/requests.h"
 
 namespace mgmt {
 namespace {
 
+// Past these a call is told to try again. Anyone can claim to be a member that is not yet listed.
 constexpr size_t kMostWaitingCalls = 4;
+constexpr size_t kMostWaitingCallsInAll = 4096;
+constexpr size_t kLongestMachineId = 56;
 
 // From gRPC's "ipv4:10.0.0.5:41234".
 std::string AddressOf(const std::string& peer) {
@@ -55,8 +59,15 @@ grpc::ServerUnaryReactor* Enrolments::Enrol(const grpc::CallbackServerContext& c
     return call;
   }
   call->key_digest = *digest;
-  if (request.has_token_secret()) {
-    Grant(call, kControllerAgentName, [call](Context& context) {
+  if (request.machine_id().size() > kLongestMachineId) {
+    call->End(absl::InvalidArgumentError("this is no machine's id"));
+  } else if (request.has_token_secret()) {
+    const std::string machine = MachineOfToken(request.token_secret(), engine_.snapshot()->view);
+    Grant(call, machine, [call, machine](Context& context) {
+      // The certificate was made for `machine`, before this turn.
+      if (MachineOfToken(call->request.token_secret(), context.view) != machine) {
+        return absl::UnavailableError("the token has just changed");
+      }
       return RedeemToken(call->request.token_secret(), call->key_digest, context);
     });
   } else {
@@ -71,7 +82,8 @@ void Enrolments::Consider(Call* call) {
   // Looked at under the lock, so that OnTurn cannot miss the call.
   const absl::Status status =
       MayEnrol(machine, call->address, call->key_digest, engine_.snapshot()->view);
-  if (absl::IsUnavailable(status) && waiting_.count(machine) < kMostWaitingCalls) {
+  if (absl::IsUnavailable(status) && waiting_.count(machine) < kMostWaitingCalls &&
+      waiting_.size() < kMostWaitingCallsInAll) {
     waiting_.emplace(machine, call);
     engine_.Observe(
         [machine](View& view, absl::Time now) { return ObserveKnock(machine, now, view); });
@@ -79,13 +91,17 @@ void Enrolments::Consider(Call* call) {
   }
   lock.unlock();
   if (!status.ok()) return call->End(status);
-  Grant(call, kMachineAgentPrefix + machine, [call](Context& context) {
+  Grant(call, machine, [call](Context& context) {
     return EnrolMachine(call->request.machine_id(), call->address, call->key_digest, context);
   });
 }
 
 // The certificate leaves only after the commit that closes the enrolment.
-void Enrolments::Grant(Call* call, const std::string& common_name, Engine::Request request) {
+void Enrolments::Grant(Call* call, const std::string& machine, Engine::Request request) {
+  const std::string common_name =
+      machine.empty() ? kControllerAgentName : kMachineAgentPrefix + machine;
+  call->response.set_permanent(
+      IsPermanent(engine_.snapshot()->view.All<v1::Machine>().Get(machine)));
   const auto certificate = authority_.Issue(call->request.certificate_request(), common_name);
   if (!certificate.ok()) return call->End(certificate.status());
   engine_.Submit("", std::move(request),

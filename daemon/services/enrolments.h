@@ -12,11 +12,7 @@
 
 namespace mgmt {
 
-// The common names in agents' certificates.
-inline constexpr char kControllerAgentName[] = "controller";
-inline constexpr char kMachineAgentPrefix[] = "machine:";
-
-// A call that comes before the cloud has told the machine's address waits for it.
+// A call that comes before its machine is listed, has an address and is named waits for that.
 class Enrolments : public Listener {
  public:
   Enrolments(Engine& engine, const agents::Authority& authority)
@@ -28,7 +24,8 @@ class Enrolments : public Listener {
 
  private:
   class Call;
-  void Grant(Call* call, const std::string& common_name, Engine::Request request);
+  // `machine` is empty for the controller's agent.
+  void Grant(Call* call, const std::string& machine, Engine::Request request);
   void Consider(Call* call);
   // Whoever takes a call out of `waiting_` must finish it.
   bool Withdraw(Call* call);

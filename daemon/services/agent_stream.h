@@ -1,0 +1,61 @@
+// One agent's stream. Only AgentsService uses it.
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "daemon/services/agents_service.h"
+#include "daemon/services/certified.h"
+
+namespace mgmt {
+
+class AgentsService::Stream : public grpc::ServerBidiReactor<v1::AgentReport, v1::AgentOrder> {
+ public:
+  Stream(AgentsService& service, Certified agent) : agent(std::move(agent)), service_(service) {}
+
+  void Listen() { StartRead(&report_); }
+
+  void OnReadDone(bool ok) override {
+    const std::scoped_lock lock(service_.mutex_);
+    if (!ok) return service_.Drop(*this, grpc::Status::OK);
+    if (finished) return;
+    service_.Take(*this, report_);
+    if (!finished) Listen();
+  }
+  void OnWriteDone(bool ok) override {
+    const std::scoped_lock lock(service_.mutex_);
+    writing.reset();
+    ok ? service_.Pump(*this) : service_.Drop(*this, grpc::Status::CANCELLED);
+  }
+  void OnDone() override {
+    // Whoever finished the stream may still be using it.
+    {
+      const std::scoped_lock lock(service_.mutex_);
+    }
+    delete this;
+  }
+
+  const Certified agent;
+  // Empty for the controller's agent.
+  const std::string& machine = agent.name;
+
+  // The rest is guarded by the service's mutex.
+  bool finished = false;
+  bool takes_node_tasks = false;
+  std::string client_digest;
+  Order writing;
+  // Orders that belong to this stream, and end with it.
+  std::deque<Order> outbox;
+  // By id.
+  std::map<int64_t, NodeTaskDone> awaited_tasks;
+  std::shared_ptr<const v1::NodeFiles> sent_files;
+  // Serialised, without its files.
+  std::string sent_assignment;
+  Order sent_hosts;
+
+ private:
+  AgentsService& service_;
+  v1::AgentReport report_;
+};
+
+}  // namespace mgmt

@@ -1,0 +1,51 @@
+#include "daemon/services/certified.h"
+
+#include "absl/strings/strip.h"
+#include "base/pki.h"
+#include "base/text.h"
+#include "proto/tls.h"
+
+namespace mgmt {
+namespace {
+
+std::string PeerProperty(const grpc::ServerContextBase& call, const char* name) {
+  const auto peer = call.auth_context();
+  const auto values = peer->FindPropertyValues(name);
+  return values.size() == 1 ? std::string(values[0].data(), values[0].size()) : "";
+}
+
+}  // namespace
+
+Certified CertifiedCaller(const grpc::ServerContextBase& call) {
+  const absl::StatusOr<std::string> digest =
+      pki::CertificateKeyDigest(PeerProperty(call, "x509_pem_cert"));
+  if (!digest.ok()) return {};
+  Certified caller{.key_digest = *digest};
+  const std::string common_name = PeerProperty(call, "x509_common_name");
+  absl::string_view name = common_name;
+  if (name == kControllerAgentName) {
+    caller.kind = Certified::Kind::kControllerAgent;
+    name = "";
+  } else if (absl::ConsumePrefix(&name, kGrantPrefix)) {
+    caller.kind = Certified::Kind::kGrant;
+  } else if (absl::ConsumePrefix(&name, kMachineAgentPrefix) && !name.empty()) {
+    caller.kind = Certified::Kind::kMachine;
+  }
+  caller.name = std::string(name);
+  const auto uid = call.client_metadata().find(kCallerUidHeader);
+  if (uid != call.client_metadata().end()) {
+    caller.relayed_uid = OneLine({uid->second.data(), uid->second.size()}, 10);
+  }
+  return caller;
+}
+
+const v1::Machine* MachineOf(const Certified& caller, const View& view) {
+  if (caller.kind != Certified::Kind::kMachine) return nullptr;
+  const auto* machine = view.Find<v1::Machine>(caller.name);
+  if (!machine) return nullptr;
+  // One that was taken back from its tags has no key on record.
+  const std::string& key = machine->status().agent_key();
+  return key.empty() || key == caller.key_digest ? machine : nullptr;
+}
+
+}  // namespace mgmt

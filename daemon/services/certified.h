@@ -1,0 +1,35 @@
+// Who a caller over TLS is, by its certificate.
+#pragma once
+
+#include <grpcpp/grpcpp.h>
+
+#include <string>
+
+#include "reconcilers/view.h"
+
+namespace mgmt {
+
+// The common names in certificates. Only the daemon chooses them.
+inline constexpr char kControllerAgentName[] = "controller";
+inline constexpr char kMachineAgentPrefix[] = "machine:";
+inline constexpr char kGrantPrefix[] = "user:";
+
+inline constexpr char kReaderRole[] = "reader";
+inline constexpr char kAdminRole[] = "admin";
+
+struct Certified {
+  enum class Kind { kNobody, kControllerAgent, kMachine, kGrant };
+  Kind kind = Kind::kNobody;
+  // Of the machine or the grant.
+  std::string name;
+  std::string key_digest;
+  // Set when an agent passes on a user's call: the uid that it claims.
+  std::optional<std::string> relayed_uid;
+};
+
+Certified CertifiedCaller(const grpc::ServerContextBase& call);
+
+// Null unless the caller is the agent of a machine that exists, and no other key has enrolled.
+const v1::Machine* MachineOf(const Certified& caller, const View& view);
+
+}  // namespace mgmt

@@ -3,8 +3,9 @@
 #include "base/digest.h"
 #include "base/status.h"
 #include "daemon/config/cluster_file.h"
+#include "daemon/declared/cloud_questions.h"
+#include "daemon/declared/stored.h"
 #include "daemon/services/ask.h"
-#include "providers/oci/oci_provider.h"
 #include "reconcilers/controller.h"
 #include "reconcilers/declare.h"
 
@@ -18,61 +19,218 @@ const char* WordFor(SlurmAction action) {
   return kWords[static_cast<size_t>(action)];
 }
 
+// What would become of a declaration.
+struct Rehearsal {
+  v1::ApplyResponse response;
+  Resources after;
+  std::set<Kind> written;
+};
+
+absl::StatusOr<Rehearsal> Rehearse(const Sections& sections, const View& before,
+                                   const EditOptions& options) {
+  const Context::NewIdFunction new_id = [] { return RandomHex(16); };
+  Context context(before, SteadyNow(), new_id);
+  Rehearsal rehearsal{.after = before};
+  ASSIGN_OR_RETURN(rehearsal.response, Declare(sections, options.prune, context, options.if_busy));
+  for (Write& write : std::move(context).Finish().writes) {
+    rehearsal.written.insert(write.key().kind);
+    rehearsal.after.Apply(std::move(write));
+  }
+  return rehearsal;
+}
+
+// A file that changes only clusters does not. One that changes nothing has Slurm looked at again,
+// but its plan does so only while Slurm is known to be in trouble.
+bool ConcernsSlurm(const Sections& sections, const Rehearsal& rehearsal, const View& before,
+                   bool dry_run) {
+  if (sections.topology) return true;
+  if (!sections.has_queues) return false;
+  const v1::Controller& controller = before.controller();
+  const int64_t generation = controller.spec().slurm_generation();
+  if (rehearsal.written.contains(Kind::kQueue) || rehearsal.written.contains(Kind::kInstanceType) ||
+      generation == 0 || controller.status().slurm_generation() < generation) {
+    return true;
+  }
+  return rehearsal.response.changes().empty() &&
+         (!dry_run || !controller.status().slurm_error().empty());
+}
+
+// The part that Slurm must take before any node is added or ended. Slurm is told nothing of a
+// permanent type's keys, so one that has a cluster keeps them until its blueprint changes too.
+Sections PartForSlurm(Sections sections, const View& before) {
+  sections.clusters.reset();
+  sections.dns.reset();
+  for (const v1::PermanentCluster* cluster : before.Clusters()) {
+    const auto* old = before.Find<v1::InstanceType>(cluster->spec().instance_type());
+    for (v1::InstanceType& type : sections.types) {
+      if (!old || type.meta().name() != old->meta().name() || IsOnDemand(type)) continue;
+      *type.mutable_spec() = old->spec();
+      *type.mutable_hardware() = old->hardware();
+      if (!old->has_hardware()) type.clear_hardware();
+    }
+  }
+  return sections;
+}
+
+// Storing queues has Slurm's configuration looked at, so they are left out where they are stored.
+Sections WithoutStoredTypes(Sections sections, const Resources& resources) {
+  const auto is_stored = [&](const v1::InstanceType& type) {
+    const auto* old = resources.Find<v1::InstanceType>(type.meta().name());
+    return old && old->spec().SerializeAsString() == type.spec().SerializeAsString() &&
+           old->hardware().SerializeAsString() == type.hardware().SerializeAsString();
+  };
+  if (!std::ranges::all_of(sections.types, is_stored)) return sections;
+  return {.clusters = std::move(sections.clusters), .dns = std::move(sections.dns)};
+}
+
+// Which nodes end is chosen as it is stored, and may differ from the rehearsal.
+void TakeClusterChanges(const v1::ApplyResponse& stored, v1::ApplyResponse& response) {
+  const auto of_cluster = [](const auto& change) { return change.kind() == "cluster"; };
+  auto& changes = *response.mutable_changes();
+  changes.erase(std::remove_if(changes.begin(), changes.end(), of_cluster), changes.end());
+  for (const v1::ApplyResponse::Change& change : stored.changes()) {
+    if (of_cluster(change)) *changes.Add() = change;
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<v1::ApplyResponse> Applier::Apply(const v1::ApplyRequest& request,
                                                  const std::string& actor) {
-  const auto describe = [&](const v1::Offer& offer) -> absl::StatusOr<v1::Hardware> {
-    if (std::optional<v1::Hardware> known = oci::KnownHardware(offer)) return *known;
-    return Ask(cloud_, DescribeOffer{offer});
-  };
-  ASSIGN_OR_RETURN(const config::Declared file,
-                   config::ReadClusterFile(request.file_name(), request.content(), {describe}));
-  const Sections sections{file.has_queues, file.has_login, file.queues, file.types};
-
   const std::scoped_lock lock(one_at_a_time_);
   const std::shared_ptr<const Snapshot> before = loop_.engine().snapshot();
-  const Context::NewIdFunction new_id = [] { return RandomHex(16); };
-  Context trial(before->view, SteadyNow(), new_id);
-  ASSIGN_OR_RETURN(v1::ApplyResponse response, Declare(sections, request.prune(), trial));
-  response.mutable_notes()->Add(file.notes.begin(), file.notes.end());
-  for (const v1::Queue& queue : file.queues) {
-    const auto has_nodes = [&](auto& type) {
-      return type.queue() == queue.meta().name() && IsOnDemand(type);
-    };
-    if (!queue.spec().default_() || std::ranges::any_of(file.types, has_nodes)) continue;
-    response.add_notes(absl::StrCat("the default queue ", queue.meta().name(),
-                                    " has no nodes, so jobs must name another"));
-  }
-  response.set_slurm_action(WordFor(SlurmAction::kNone));
-  const bool concerns_slurm = slurm_ && sections.has_queues;
-  if (concerns_slurm) {
-    Resources after = before->view;
-    for (Write& write : std::move(trial).Finish().writes) after.Apply(std::move(write));
-    ASSIGN_OR_RETURN(const SlurmConfigured checked,
-                     Ask(*slurm_, ConfigureSlurm{.model = ModelOf(after), .read_only = true}));
-    response.set_slurm_action(WordFor(checked.action));
-    if (checked.action != SlurmAction::kNone &&
-        before->view.controller().spec().pause() == v1::Controller::ALL) {
-      response.set_slurm_action(WordFor(SlurmAction::kNone));
-      response.add_notes(absl::StrCat("mgmtd is paused, so Slurm gets this change, with a ",
-                                      WordFor(checked.action), ", at `mgmt unpause`"));
-    }
-  }
-  if (request.dry_run()) return response;
+  ASSIGN_OR_RETURN(
+      const config::Declared file,
+      config::ReadClusterFile(request.file_name(), request.content(),
+                              LookupsIn(cloud_, before->view), StoredIn(before->view)));
+  const EditOptions options{request.dry_run(), request.prune(),
+                            request.force() ? v1::FORCE : v1::DRAIN};
+  return Carry(file, before->view, options, actor);
+}
 
-  const auto declare = [&](const Sections& wanted, bool prune) {
-    return loop_.Execute(
-        actor, [&](Context& context) { return Declare(wanted, prune, context).status(); });
-  };
-  RETURN_IF_ERROR(declare(sections, request.prune()));
-  const absl::Status live = concerns_slurm ? AwaitSlurm() : absl::OkStatus();
-  if (absl::IsInvalidArgument(live)) {
-    RETURN_IF_ERROR(Annotate(declare(SectionsOf(before->view), true),
-                             absl::StrCat(live.message(), "; the file is stored all the same")));
+absl::StatusOr<v1::ApplyResponse> Applier::Edit(const Change& change, const EditOptions& options,
+                                                const std::string& actor) {
+  const std::scoped_lock lock(one_at_a_time_);
+  const std::shared_ptr<const Snapshot> before = loop_.engine().snapshot();
+  const config::Stored stored = StoredIn(before->view);
+  v1::ClusterFile edited = config::FileOf(stored);
+  RETURN_IF_ERROR(change(edited));
+  ASSIGN_OR_RETURN(const config::Declared file,
+                   config::CheckEditedFile(edited, LookupsIn(cloud_, before->view), stored));
+  return Carry(file, before->view, options, actor);
+}
+
+absl::Status Applier::Exclusively(const std::function<absl::Status()>& work) {
+  const std::scoped_lock lock(one_at_a_time_);
+  return work();
+}
+
+absl::StatusOr<v1::PermanentCluster> Applier::CheckCluster(const v1::ClusterSpec& spec,
+                                                           const Change& prepare) {
+  const std::shared_ptr<const Snapshot> now = loop_.engine().snapshot();
+  const config::Stored stored = StoredIn(now->view);
+  v1::ClusterFile edited = config::FileOf(stored);
+  if (prepare) RETURN_IF_ERROR(prepare(edited));
+  int index = 0;
+  while (index < edited.clusters_size() && edited.clusters(index).name() != spec.name()) ++index;
+  *(index < edited.clusters_size() ? edited.mutable_clusters(index) : edited.add_clusters()) = spec;
+  ASSIGN_OR_RETURN(const config::Declared file,
+                   config::CheckEditedFile(edited, LookupsIn(cloud_, now->view), stored));
+  return file.clusters.at(index);
+}
+
+absl::StatusOr<v1::ApplyResponse> Applier::SyncSlurm(bool dry_run, const std::string& actor) {
+  const std::scoped_lock lock(one_at_a_time_);
+  const std::shared_ptr<const Snapshot> now = loop_.engine().snapshot();
+  // An empty model would remove the nodes of a daemon whose database was lost.
+  if (!slurm_ || now->view.controller().spec().slurm_generation() == 0) {
+    return absl::FailedPreconditionError("no queue was ever declared to Slurm; see `mgmt apply`");
   }
-  RETURN_IF_ERROR(live);
+  v1::ApplyResponse response;
+  RETURN_IF_ERROR(PreviewSlurm(now->view, response));
+  if (dry_run || response.slurm_action() == WordFor(SlurmAction::kNone)) return response;
+  RETURN_IF_ERROR(loop_.Execute(actor, [](Context& context) {
+    RenewSlurmModel(context);
+    return absl::OkStatus();
+  }));
+  RETURN_IF_ERROR(AwaitSlurm());
   return response;
+}
+
+absl::StatusOr<v1::ApplyResponse> Applier::Carry(const config::Declared& file, const View& before,
+                                                 const EditOptions& options,
+                                                 const std::string& actor) {
+  Sections sections{file.has_queues, file.has_login, file.queues,  file.types,
+                    file.clusters,   file.dns,       file.topology};
+  ASSIGN_OR_RETURN(const Rehearsal rehearsal, Rehearse(sections, before, options));
+  v1::ApplyResponse response = rehearsal.response;
+  response.mutable_notes()->Add(file.notes.begin(), file.notes.end());
+  response.set_slurm_action(WordFor(SlurmAction::kNone));
+  const bool concerns_slurm = slurm_ && ConcernsSlurm(sections, rehearsal, before, options.dry_run);
+  const Sections first = concerns_slurm ? PartForSlurm(sections, before) : Sections();
+  if (concerns_slurm) {
+    ASSIGN_OR_RETURN(const Rehearsal for_slurm, Rehearse(first, before, options));
+    RETURN_IF_ERROR(PreviewSlurm(for_slurm.after, response));
+  }
+  for (const std::string& note : PreviewCapacity(cloud_, file, response, before)) {
+    response.add_notes(note);
+  }
+  if (options.dry_run) return response;
+
+  RETURN_IF_ERROR(Subscribe(cloud_, file));
+  if (concerns_slurm) {
+    const absl::Status live = StoreForSlurm(first, before, options, actor);
+    const bool cut_short = (absl::IsAborted(live) || absl::IsDeadlineExceeded(live)) &&
+                           rehearsal.written.contains(Kind::kCluster);
+    if (cut_short) return Annotate(live, "the clusters are as they were, so apply again");
+    RETURN_IF_ERROR(live);
+  }
+  if (concerns_slurm || (slurm_ && sections.has_queues)) {
+    sections = WithoutStoredTypes(std::move(sections), loop_.engine().snapshot()->view);
+  }
+  const absl::StatusOr<v1::ApplyResponse> stored = Store(sections, options, actor);
+  if (!stored.ok() && concerns_slurm) {
+    return Annotate(stored.status(), "the queues are stored, and the clusters are as they were");
+  }
+  RETURN_IF_ERROR(stored.status());
+  TakeClusterChanges(*stored, response);
+  return response;
+}
+
+absl::Status Applier::PreviewSlurm(const Resources& after, v1::ApplyResponse& response) {
+  ASSIGN_OR_RETURN(const SlurmConfigured checked,
+                   Ask(*slurm_, ConfigureSlurm{.model = ModelOf(after), .read_only = true}));
+  response.set_slurm_action(WordFor(checked.action));
+  if (checked.action != SlurmAction::kNone &&
+      after.controller().spec().pause() == v1::Controller::ALL) {
+    response.set_slurm_action(WordFor(SlurmAction::kNone));
+    response.add_notes(absl::StrCat("mgmtd is paused, so Slurm gets this change, with a ",
+                                    WordFor(checked.action), ", at `mgmt unpause`"));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::ApplyResponse> Applier::Store(const Sections& sections,
+                                                 const EditOptions& options,
+                                                 const std::string& actor) {
+  v1::ApplyResponse response;
+  RETURN_IF_ERROR(loop_.Execute(actor, [&](Context& context) -> absl::Status {
+    ASSIGN_OR_RETURN(response, Declare(sections, options.prune, context, options.if_busy));
+    return absl::OkStatus();
+  }));
+  return response;
+}
+
+// Takes the change back if Slurm refuses it.
+absl::Status Applier::StoreForSlurm(const Sections& sections, const View& before,
+                                    const EditOptions& options, const std::string& actor) {
+  RETURN_IF_ERROR(Store(sections, options, actor).status());
+  const absl::Status live = AwaitSlurm();
+  if (!absl::IsInvalidArgument(live)) return live;
+  RETURN_IF_ERROR(
+      Annotate(Store(PartForSlurm(SectionsOf(before), before), {.prune = true}, actor).status(),
+               absl::StrCat(live.message(), "; the queues are stored all the same")));
+  return live;
 }
 
 absl::Status Applier::AwaitSlurm() {

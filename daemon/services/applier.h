@@ -10,6 +10,11 @@
 
 namespace mgmt {
 
+namespace config {
+struct Declared;
+}
+struct Sections;
+
 struct EditOptions {
   // Checks everything and reports the changes, but makes none.
   bool dry_run = false;
@@ -48,11 +53,23 @@ class Applier {
   absl::StatusOr<v1::PermanentCluster> CheckCluster(const v1::ClusterSpec& spec,
                                                     const Change& prepare = nullptr);
 
+  // Gives Slurm what is declared now, if it lacks any of it. The response has no changes, and a
+  // note only if a pause holds Slurm's back.
+  absl::StatusOr<v1::ApplyResponse> SyncSlurm(bool dry_run, const std::string& actor);
+
   // Waits until Slurm runs with what is declared now, unless the daemon is paused. The error is
   // INVALID_ARGUMENT when Slurm or the site's file refused, and another when trying goes on.
   absl::Status AwaitSlurm();
 
  private:
+  absl::StatusOr<v1::ApplyResponse> Carry(const config::Declared& file, const View& before,
+                                          const EditOptions& options, const std::string& actor);
+  absl::Status PreviewSlurm(const Resources& after, v1::ApplyResponse& response);
+  absl::StatusOr<v1::ApplyResponse> Store(const Sections& sections, const EditOptions& options,
+                                          const std::string& actor);
+  absl::Status StoreForSlurm(const Sections& sections, const View& before,
+                             const EditOptions& options, const std::string& actor);
+
   RunningLoop& loop_;
   Provider& cloud_;
   Provider* const slurm_;

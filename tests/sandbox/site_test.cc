@@ -53,6 +53,19 @@ TEST_CASE("A machine has its shape's GPUs as character devices, and a little les
   CHECK(std::filesystem::is_character_file(temp / "amd/dev/dri/renderD135"));
 }
 
+TEST_CASE("A tray of a rack has a serial number and an nvidia-smi that names it") {
+  const TempDir temp;
+  Must(WriteHardware({.gpus = 4, .serial = "AB12", .tray = 17}, temp / "tray"));
+  CHECK(Must(ReadFile(temp / "tray/serial")) == "AB12\n");
+  const std::string program = temp / "tray/bin/nvidia-smi";
+  CHECK_CONTAINS(Must(RunChecked({.argv = {program, "-q"}})),
+                 "Tray Index                        : 17\n");
+  CHECK(!RunChecked({.argv = {program, "-r"}}).ok());
+  Must(WriteHardware({}, temp / "vm"));
+  CHECK(Must(ReadFile(temp / "vm/serial")) == "Not Specified\n");
+  CHECK(!std::filesystem::exists(temp / "vm/bin"));
+}
+
 TEST_CASE("Any display name gives a name that is safe in a path") {
   CHECK(HostnameOf("GPU-OD-7") == "GPU-OD-7");
   CHECK(HostnameOf("../a b\n") == "---a-b-");

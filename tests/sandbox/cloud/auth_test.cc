@@ -3,6 +3,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "sandbox/cloud/api.h"
+#include "sandbox/cloud/catalog/images.h"
 #include "sandbox/cloud/metadata.h"
 #include "sandbox/cloud/network.h"
 #include "tests/sandbox/cloud/caller.h"
@@ -118,7 +119,7 @@ TEST_CASE("The metadata service answers only direct version 2 requests, and logs
 // Without a server, since no test may have an instance's address on the host's network.
 TEST_CASE("The metadata service knows an instance by its address, and gives it no certificate") {
   Cloud cloud({});
-  cloud.images.insert(kImage);
+  AddImage(cloud, kImage, "");
   Must(AddSubnet(cloud, kSubnet, "", true));
   HttpRequest request{.method = "GET",
                       .headers = {{"authorization", "Bearer Oracle"}},

@@ -70,7 +70,7 @@ std::string HttpDate(absl::Time time) {
 Request Signer::Sign(Request request, std::string listed) const {
   std::string usual = "date (request-target) host";
   request.headers.insert({{"date", HttpDate(absl::Now())}, {"host", "iaas.example.test"}});
-  if (request.method == "POST" || request.method == "PUT") {
+  if (request.method == "POST" || request.method == "PUT" || request.method == "PATCH") {
     usual += " content-length content-type x-content-sha256";
     const std::string digest = absl::HexStringToBytes(Sha256Hex(request.body));
     request.headers.insert({{"content-length", std::to_string(request.body.size())},

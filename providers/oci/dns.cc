@@ -1,4 +1,6 @@
 // A records in a zone that the site made.
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "providers/oci/errors.h"
 #include "providers/oci/operations.h"
@@ -6,8 +8,8 @@
 namespace mgmt::oci {
 namespace {
 
-// OCI documents no limit.
-constexpr size_t kMaxItemsInPatch = 500;
+// Each takes up to two items of a patch.
+constexpr size_t kMostRecordsInPatch = 250;
 
 // Without a ttl, a removal matches the record whatever it has.
 Json RecordItem(const char* operation, const PatchDns::Record& record) {
@@ -17,48 +19,46 @@ Json RecordItem(const char* operation, const PatchDns::Record& record) {
           {"rdata", record.address}};
 }
 
-std::vector<Json> PatchesOf(const PatchDns& effect) {
-  std::vector<Json> patches;
-  const auto append_together = [&](const std::vector<Json>& items) {
-    if (patches.empty() || patches.back().size() + items.size() > kMaxItemsInPatch) {
-      patches.push_back(Json::array());
-    }
-    for (const Json& item : items) patches.back().push_back(item);
-  };
-  for (const PatchDns::Record& record : effect.remove) {
-    append_together(std::vector<Json>(1, RecordItem("REMOVE", record)));
+// Records are counted through the removals and then the additions.
+Json PatchItems(const PatchDns& effect, size_t first, size_t count) {
+  Json items = Json::array();
+  for (size_t index = first; index < first + count; ++index) {
+    const bool adds = index >= effect.remove.size();
+    const PatchDns::Record& record =
+        adds ? effect.add[index - effect.remove.size()] : effect.remove[index];
+    // Also before an addition, which alone may leave the ttl of an existing record as it is.
+    items.push_back(RecordItem("REMOVE", record));
+    if (!adds) continue;
+    items.push_back(RecordItem("ADD", record));
+    items.back()["ttl"] = effect.ttl;
   }
-  for (const PatchDns::Record& record : effect.add) {
-    // Adding a record that exists may leave its ttl as it is.
-    std::vector<Json> replacement = {RecordItem("REMOVE", record), RecordItem("ADD", record)};
-    replacement.back()["ttl"] = effect.ttl;
-    append_together(replacement);
-  }
-  return patches;
+  return items;
 }
 
-Task<Succeeded> SendPatch(const PatchDns& effect, const Json& items) {
-  const Call call{.operation = "PatchZoneRecords",
-                  .service = Service::kDns,
-                  .region = effect.scope.region,
-                  .method = "PATCH",
-                  .path = absl::StrCat("/zones/", UrlEscape(effect.zone_id), "/records"),
-                  .body = DumpJson({{"items", items}})};
-  const auto explain = [zone = effect.zone_id](const Failure& failure, int) -> Next {
-    return WithHint(failure,
-                    "check the IAM policy, and that this zone exists in the region: " + zone);
-  };
-  return [=](const Then<Succeeded>& then) {
-    return Do({call, [then](const HttpReply&) { return then({}); }, explain});
-  };
+// OCI does not document the largest patch, so one that it refuses is halved.
+Next PatchFrom(const std::shared_ptr<const PatchDns>& effect, size_t first, size_t most) {
+  const size_t count = std::min(most, effect->remove.size() + effect->add.size() - first);
+  if (count == 0) return Succeeded{};
+  return Do({.call = {.operation = "PatchZoneRecords",
+                      .service = Service::kDns,
+                      .region = effect->scope.region,
+                      .method = "PATCH",
+                      .path = absl::StrCat("/zones/", UrlEscape(effect->zone_id), "/records"),
+                      .body = DumpJson({{"items", PatchItems(*effect, first, count)}})},
+             .on_success = [=](const HttpReply&) { return PatchFrom(effect, first + count, most); },
+             .on_failure = [=](const Failure& failure, int) -> Next {
+               if (failure.kind == Failure::Kind::kInvalid && count > 1)
+                 return PatchFrom(effect, first, count / 2);
+               return WithHint(failure,
+                               "check the IAM policy, and that this zone exists in the region: " +
+                                   effect->zone_id);
+             }});
 }
 
 }  // namespace
 
 Next Begin(const PatchDns& effect, Context&) {
-  std::vector<Task<Succeeded>> patches;
-  for (const Json& items : PatchesOf(effect)) patches.push_back(SendPatch(effect, items));
-  return InTurn<Succeeded>(patches, [](const auto&) -> Next { return Succeeded{}; });
+  return PatchFrom(std::make_shared<const PatchDns>(effect), 0, kMostRecordsInPatch);
 }
 
 }  // namespace mgmt::oci

@@ -28,7 +28,26 @@ Json ChangedTags(Json tags, const TagInstance& effect, const std::string& contro
   return tags;
 }
 
-// OCI replaces the tags as a whole, so the change holds only for the instance as it was read.
+// The change holds only for the instance as `seen` shows it, so no tag of another is lost.
+Call TagsCall(const TagInstance& effect, const Json& tags, const HttpReply& seen) {
+  Call call = UpdateCall(effect.scope, effect.instance_id, {{"freeformTags", tags}});
+  call.if_match = seen.Header("etag");
+  call.node = effect.node;
+  return call;
+}
+
+// OCI does not document that an update drops the tags that it leaves out. An empty tag counts as
+// none.
+Next BlankLeftovers(const TagInstance& effect, const Json& wanted, const HttpReply& reply) {
+  const Json instance = ParseJson(reply.body);
+  Json blanked = wanted;
+  for (const char* key : kOwnTags) {
+    if (!wanted.contains(key) && !TagOf(instance, key).empty()) blanked[key] = "";
+  }
+  if (blanked == wanted) return Succeeded{};
+  return Do({TagsCall(effect, blanked, reply), Acknowledge});
+}
+
 Next Retag(const TagInstance& effect, const std::string& controller_id, const HttpReply& reply) {
   const Json instance = ParseJson(reply.body);
   if (TextOf(instance, "id") != effect.instance_id) return UnreadableReply("GetInstance");
@@ -48,10 +67,9 @@ Next Retag(const TagInstance& effect, const std::string& controller_id, const Ht
         absl::StrCat("OCI allows an instance ", kMaxFreeformTags, " free-form tags; remove ",
                      after.size() - kMaxFreeformTags, " to make room for ours")};
   }
-  Call call = UpdateCall(effect.scope, effect.instance_id, {{"freeformTags", after}});
-  call.if_match = reply.Header("etag");
-  call.node = effect.node;
-  return Do({std::move(call), Acknowledge});
+  return Do({TagsCall(effect, after, reply), [effect, after](const HttpReply& updated) {
+               return BlankLeftovers(effect, after, updated);
+             }});
 }
 
 }  // namespace

@@ -33,10 +33,24 @@ class EmulatedCloud {
     Must(emulator_->SetFault(name, settings));
   }
 
+  // The cloud's own record of an instance.
+  Json Truth(const std::string& id) {
+    for (const Json& instance : emulator_->Instances()) {
+      if (TextOf(instance, "id") == id) return instance;
+    }
+    FAIL("there is no instance " << id);
+    return nullptr;
+  }
+
  private:
   TempDir dir_;
   std::unique_ptr<emulator::Emulator> emulator_;
 };
+
+inline bool Reaches(Driver& driver, const std::string& id, Instance::State state) {
+  return testing::Eventually(
+      [&] { return driver.Succeed(GetInstance{kScope, id}).state == state; });
+}
 
 // Launches machines `first` to `last` at once, and gives their instances' ids.
 inline std::vector<std::string> LaunchTogether(Driver& driver, int first, int last) {

@@ -6,11 +6,6 @@
 namespace mgmt::oci {
 namespace {
 
-bool Reaches(Driver& driver, const std::string& id, Instance::State state) {
-  return testing::Eventually(
-      [&] { return driver.Succeed(GetInstance{kScope, id}).state == state; });
-}
-
 ListAddresses::Result AwaitAddresses(Driver& driver, const std::vector<std::string>& ids) {
   ListAddresses::Result addresses;
   REQUIRE(testing::Eventually([&] {
@@ -64,7 +59,12 @@ TEST_CASE("An instance is launched, found by its tags, read and ended") {
                           /*on_demand=*/true,
                           "VM.Standard.E5.Flex",
                           kZone,
-                          /*preemptible=*/true};
+                          /*preemptible=*/true,
+                          /*cluster=*/"",
+                          /*scale_set=*/"",
+                          /*adopted=*/false,
+                          /*display_name=*/"node-1",
+                          kImage};
   CHECK(driver.Succeed(ListInstances{kScope}) == std::vector{expected});
   CHECK(AwaitAddresses(driver, {id}).at(id) == boots.Await(id).address);
   CHECK(driver.TakeCalls() == "ListVnicAttachments 200, GetVnic 200");

@@ -104,6 +104,80 @@ TEST_CASE("A launch carries its placement and its kind of capacity") {
         R"({"preemptionAction":{"preserveBootVolume":false,"type":"TERMINATE"}})");
 }
 
+TEST_CASE("A permanent launch names its cluster, and needs no node") {
+  LaunchInstance launch = TestLaunch(1);
+  launch.offer.set_cluster("train");
+  launch.offer.set_public_address(true);
+  launch.node.clear();
+  launch.login = true;
+  Json details = LaunchDetails(launch, TestOptions({}));
+  CHECK(TextOf(details, "displayName") == "inst-machine--train");
+  CHECK(details["createVnicDetails"]["assignPublicIp"].dump() == "true");
+  CHECK(details["freeformTags"].dump() ==
+        R"({"cluster_name":"train","login":"true","mgmt_cluster":"train",)"
+        R"("mgmt_controller":"controller-under-test","mgmt_lifetime":"permanent",)"
+        R"("mgmt_machine":"machine-1","mgmt_type":"small"})");
+}
+
+TEST_CASE("A member is launched like any instance, but for its name, tags and script") {
+  LaunchInstance launch = TestLaunch(1, TestOffer("BM.GPU.H100.8"));
+  launch.offer.set_cluster("train");
+  launch.offer.mutable_bios()->set_iommu(true);
+  Json direct = LaunchDetails(launch, TestOptions({}));
+  Json member =
+      MemberDetails({"the-set", v1::CLUSTER_NETWORK, launch.offer, "small"}, TestOptions({}));
+  CHECK(
+      member["freeformTags"].dump() ==
+      R"({"cluster_name":"train","mgmt_cluster":"train","mgmt_controller":"controller-under-test",)"
+      R"("mgmt_lifetime":"permanent","mgmt_set":"the-set","mgmt_type":"small"})");
+  CHECK(TextOf(member["metadata"], "user_data") == absl::Base64Escape("#!/bin/sh\necho "));
+  direct.erase("displayName");
+  direct["freeformTags"] = member["freeformTags"];
+  direct["metadata"]["user_data"] = member["metadata"]["user_data"];
+  CHECK(member.dump() == direct.dump());
+}
+
+TEST_CASE("Firmware settings go into the platform configuration, and decide the count of cores") {
+  v1::Offer offer = TestOffer("BM.HPC.E5.144");
+  offer.mutable_bios()->set_percentage_of_cores_enabled(100);
+  CHECK(!DetailsOf(offer).contains("platformConfig"));
+  offer.mutable_bios()->set_numa_nodes_per_socket("NPS4");
+  offer.mutable_bios()->set_iommu(false);
+  offer.mutable_bios()->set_virtual_instructions(true);
+  offer.mutable_bios()->set_access_control(false);
+  offer.mutable_bios()->set_percentage_of_cores_enabled(25);
+  CHECK(
+      DetailsOf(offer).at("platformConfig").dump() ==
+      R"({"areVirtualInstructionsEnabled":true,"isAccessControlServiceEnabled":false,)"
+      R"("isInputOutputMemoryManagementUnitEnabled":false,"isSymmetricMultiThreadingEnabled":true,)"
+      R"("numaNodesPerSocket":"NPS4","percentageOfCoresEnabled":25,"type":"GENERIC_BM"})");
+  CHECK(KnownHardware(offer).value().cores_per_socket() == 18);
+  offer.set_shape("BM.Standard.E4.128");
+  CHECK(KnownHardware(offer).value().cores_per_socket() == 16);
+}
+
+TEST_CASE("A firmware setting that the shape lacks is refused without a call") {
+  ScriptedServer server(std::vector<Canned>{});
+  Driver driver(server);
+  const auto refusal = [&](const char* shape, const v1::Bios& bios) {
+    v1::Offer offer = TestOffer(shape);
+    *offer.mutable_bios() = bios;
+    CHECK(!KnownHardware(offer).has_value());
+    CHECK(driver.Fail(TestLaunch(1, offer)).kind == Kind::kInvalid);
+    return driver.Fail(DescribeOffer{offer}).message;
+  };
+  v1::Bios bios;
+  bios.set_access_control(true);
+  bios.set_percentage_of_cores_enabled(50);
+  CHECK(refusal("BM.Optimized3.36", bios) == "BM.Optimized3.36 has no bios setting access_control");
+  CHECK_CONTAINS(refusal("BM.GPU4.8", bios), "no bios setting percentage_of_cores_enabled");
+  CHECK_CONTAINS(refusal("BM.GPU.GB200.4", bios), "has no bios settings");
+  CHECK_CONTAINS(refusal("VM.Standard.E5.Flex", bios), "has no bios settings");
+  bios.set_numa_nodes_per_socket("NPS4");
+  CHECK_CONTAINS(refusal("BM.Optimized3.36", bios), "NPS1, NPS2, not NPS4");
+  CHECK(server.received().empty());
+}
+
 TEST_CASE("Built-in shapes never declare more CPUs than a node brings up") {
   CHECK(Layout("BM.GPU.H100.8", true) == "2x56x2 2048 H100:8");
   CHECK(Layout("BM.GPU.H100.8", false) == "2x56x1 2048 H100:8");

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <iostream>
+#include <map>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -64,16 +65,16 @@ size_t WidthWhenCut(const ShownColumns& columns, size_t limit, bool boxed) {
 }
 
 // Returns the headings of the columns that it leaves out.
-std::vector<absl::string_view> Fit(const Grid& grid, const TableLook& look, ShownColumns& columns) {
+std::string Fit(const Grid& grid, const TableLook& look, ShownColumns& columns) {
   const auto fits = [&](size_t limit) {
     return WidthWhenCut(columns, limit, look.style != TableLook::Style::kNone) <= look.width;
   };
-  std::vector<absl::string_view> left_out;
+  std::map<size_t, absl::string_view> left_out;
   for (const bool only_blank : {true, false}) {
     for (size_t i = columns.size(); i-- > 0 && columns.size() > 1;) {
       if (fits(only_blank ? SIZE_MAX : kNarrowestCut)) break;
       if (columns[i].whole || (only_blank && !columns[i].blank)) continue;
-      left_out.insert(left_out.begin(), grid.heading[columns[i].index]);
+      left_out[columns[i].index] = grid.heading[columns[i].index];
       columns.erase(columns.begin() + i);
     }
   }
@@ -82,7 +83,9 @@ std::vector<absl::string_view> Fit(const Grid& grid, const TableLook& look, Show
   for (ShownColumn& column : columns) {
     if (!column.whole) column.width = std::min(column.width, limit);
   }
-  return left_out;
+  return absl::StrJoin(left_out, ", ", [](std::string* out, const auto& column) {
+    absl::StrAppend(out, column.second);
+  });
 }
 
 void AppendCell(absl::string_view cell, size_t width, std::string& text) {
@@ -161,8 +164,7 @@ void PrintIfLarge(std::string& text) {
 void PrintGrid(const Grid& grid, const TableLook& look) {
   if (grid.heading.empty() || (!look.heading && grid.cells.empty())) return;
   ShownColumns columns = Measure(grid, look);
-  std::vector<absl::string_view> left_out;
-  if (look.width > 0) left_out = Fit(grid, look, columns);
+  const std::string left_out = look.width > 0 ? Fit(grid, look, columns) : "";
   const bool boxed = look.style != TableLook::Style::kNone;
   const std::string between = boxed ? Rule(columns, "├", "┼", "┤") : "";
   std::string text = boxed ? Rule(columns, "┌", "┬", "┐") : "";
@@ -175,7 +177,7 @@ void PrintGrid(const Grid& grid, const TableLook& look) {
   }
   if (boxed) text += Rule(columns, "└", "┴", "┘");
   std::cout << text << std::flush;
-  if (!left_out.empty()) PrintError("no room for " + absl::StrJoin(left_out, ", "));
+  if (!left_out.empty()) PrintError("no room for " + left_out);
 }
 
 void PrintRecords(const Grid& grid, TableLook::Style style) {

@@ -47,12 +47,15 @@ mgmt_test(loop daemon/loop loop)
 mgmt_test(reconcilers reconcilers simulation)
 mgmt_test(daemon daemon daemon)
 add_dependencies(daemon_test programs)
+mgmt_test(nodes nodes daemon client)
+add_dependencies(nodes_test mgmt mgmtd)
 
 mgmt_library(fixture FOLDERS fixture HEADERS test USES test_support)
 add_dependencies(fixture programs)
 set_source_files_properties(fixture/failures.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON
                             SKIP_UNITY_BUILD_INCLUSION ON)
 mgmt_test(e2e e2e fixture)
+mgmt_test(declared declared fixture services)
 mgmt_test(scenarios scenarios fixture TAGS lifecycle controls cloud capacity unconfirmed)
 add_test(NAME conformance COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/conformance/run" test "${PROJECT_BINARY_DIR}/bin")
 

@@ -26,18 +26,18 @@ absl::string_view NumberValue(int64_t number, std::string& scratch) {
   return scratch = absl::StrCat(number);
 }
 
-absl::string_view SerialValue(const Subject& node, std::string&) {
+absl::string_view SerialValue(const NodeSubject& node, std::string&) {
   const std::string& serial = node.status().facts().serial();
   if (serial.empty() && node.spec().offer().shape().starts_with("VM.")) return "Not Specified";
   return serial;
 }
 
-absl::string_view LastReachableValue(const Subject& node, std::string& scratch) {
+absl::string_view LastReachableValue(const NodeSubject& node, std::string& scratch) {
   if (node.agent() == nullptr) return "";
   return TimeValue(node.IsConnected() ? node.now() : node.agent()->since, scratch);
 }
 
-absl::string_view UpTimeValue(const Subject& node, std::string& scratch) {
+absl::string_view UpTimeValue(const NodeSubject& node, std::string& scratch) {
   if (node.slurm() == nullptr) return "";
   int64_t start = node.slurm()->slurmd_started_at;
   if (start == 0) start = node.status().slurmd_started_at().seconds();
@@ -45,17 +45,17 @@ absl::string_view UpTimeValue(const Subject& node, std::string& scratch) {
   return NumberValue(std::max<int64_t>(0, absl::ToUnixSeconds(node.now()) - start), scratch);
 }
 
-absl::string_view AttentionValue(const Subject& node, std::string&) {
+absl::string_view AttentionValue(const NodeSubject& node, std::string&) {
   const std::optional<Trouble> trouble = node.FindTrouble();
   return trouble ? trouble->cause : "";
 }
 
-absl::string_view NullValue(const Subject&, std::string&) { return ""; }
+absl::string_view NullValue(const NodeSubject&, std::string&) { return ""; }
 
 // A reader that gives `text`, and one that gives a member of what may be null.
-#define MGMT_READ(text)                                                                 \
-  [](const Subject& node, [[maybe_unused]] std::string& scratch) -> absl::string_view { \
-    return text;                                                                        \
+#define MGMT_READ(text)                                                                     \
+  [](const NodeSubject& node, [[maybe_unused]] std::string& scratch) -> absl::string_view { \
+    return text;                                                                            \
   }
 #define MGMT_READ_IF(pointer, member) \
   MGMT_READ((pointer) ? absl::string_view((pointer)->member) : "")
@@ -207,7 +207,7 @@ absl::StatusOr<std::vector<const NodeField*>> ParseColumns(absl::string_view tex
       "no column is left; begin with DEFAULT or ALL to take some away");
 }
 
-bool FieldCondition::HoldsFor(const Subject& node) const {
+bool FieldCondition::HoldsFor(const NodeSubject& node) const {
   std::string scratch;
   const absl::string_view actual = field->read(node, scratch);
   return actual == value || (actual.empty() && value == field->if_missing);

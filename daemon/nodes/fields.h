@@ -13,12 +13,12 @@ namespace mgmt {
 struct NodeField {
   const char* name;
   // Empty for null. The text is the subject's, or is in `scratch`.
-  absl::string_view (*read)(const Subject& node, std::string& scratch);
+  absl::string_view (*read)(const NodeSubject& node, std::string& scratch);
   v1::NodeTable::Type type = v1::NodeTable::TEXT;
   // What oci-hpc shows in place of null, if anything.
   absl::string_view if_missing;
 
-  absl::string_view Shown(const Subject& node, std::string& scratch) const {
+  absl::string_view Shown(const NodeSubject& node, std::string& scratch) const {
     const absl::string_view value = read(node, scratch);
     return value.empty() ? if_missing : value;
   }
@@ -39,7 +39,7 @@ struct FieldCondition {
   // Empty for null.
   std::string value;
 
-  bool HoldsFor(const Subject& node) const;
+  bool HoldsFor(const NodeSubject& node) const;
 };
 
 // What `--fields` says.

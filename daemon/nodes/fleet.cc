@@ -5,11 +5,12 @@
 #include <set>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "base/hostlist.h"
 #include "base/text.h"
+#include "daemon/clusters/census.h"
 #include "daemon/nodes/subject.h"
 #include "proto/time.h"
 #include "reconcilers/cluster/roster.h"
@@ -35,6 +36,13 @@ class JoinIndex {
     const auto found = entries_.find(key);
     return found == entries_.end() ? nullptr : found->second;
   }
+  // Finds and removes.
+  const V* Take(absl::string_view key) {
+    const auto entry = entries_.extract(key);
+    return entry ? entry.mapped() : nullptr;
+  }
+  // In an order that differs from run to run.
+  const auto& entries() const { return entries_; }
 
  private:
   absl::flat_hash_map<absl::string_view, const V*> entries_;
@@ -53,31 +61,25 @@ void CountGpus(int gpus, bool usable, Counts& row) {
   if (usable) row.set_usable_gpus(row.usable_gpus() + gpus);
 }
 
-const char* ClusterStateWord(const v1::PermanentCluster& cluster, const FleetReport::Cluster& row) {
-  if (cluster.intent() == v1::PermanentCluster::DELETE) return "deleting";
-  if (cluster.intent() == v1::PermanentCluster::RELEASE) return "releasing";
-  if (row.running() < row.wanted()) return "growing";
-  return row.terminating() > 0 ? "shrinking" : "ready";
-}
-
 // The counts of `status`, added up machine by machine.
 class Tally {
  public:
-  Tally(const View& view, FleetReport& report) : view_(view), report_(report) {
+  Tally(const Snapshot& snapshot, FleetReport& report) : snapshot_(snapshot), report_(report) {
     for (FleetReport::Type& row : *report.mutable_types()) types_[row.name()] = &row;
-    for (const v1::PermanentCluster* cluster : view.Clusters()) {
+    for (const v1::PermanentCluster* cluster : snapshot.view.Clusters()) {
       FleetReport::Cluster& row = *report.add_clusters();
       row.set_name(cluster->meta().name());
       row.set_instance_type(cluster->spec().instance_type());
       row.set_shape(cluster->blueprint().offer().shape());
       row.set_availability_domain(cluster->blueprint().offer().zone());
       row.set_wanted(Total(WantedSizes(*cluster)));
+      row.set_state("ready");
       row.set_message(cluster->status().message());
       clusters_[row.name()] = &row;
     }
   }
 
-  void Add(const Subject& node) {
+  void Add(const NodeSubject& node) {
     // Jobs cannot use a login node's GPUs.
     const int gpus = node.spec().login() ? 0 : node.Gpus();
     const bool usable = node.IsUsable();
@@ -91,6 +93,7 @@ class Tally {
     if (const auto cluster = clusters_.find(node.spec().cluster()); cluster != clusters_.end()) {
       CountStatus(node.machine(), *cluster->second);
       CountGpus(gpus, usable, *cluster->second);
+      if (!IsReady(node.machine()) || node.spec().has_reboot()) unsettled_.insert(cluster->first);
       cluster->second->set_usable(cluster->second->usable() + usable);
     }
   }
@@ -100,19 +103,25 @@ class Tally {
       shape.set_name(name);
       *report_.add_shapes() = shape;
     }
-    for (FleetReport::Cluster& row : *report_.mutable_clusters()) {
-      row.set_state(ClusterStateWord(*view_.Find<v1::PermanentCluster>(row.name()), row));
-    }
-    view_.All<v1::ScaleSet>().ForEach([&](const std::string&, const v1::ScaleSet& set) {
-      const auto cluster = clusters_.find(set.spec().cluster());
-      if (cluster == clusters_.end()) return;
-      std::string& message = *cluster->second->mutable_message();
-      if (message.find(set.status().message()) != std::string::npos) return;
-      absl::StrAppend(&message, message.empty() ? "" : "; ", set.spec().display_name(), ": ",
-                      set.status().message());
+    const View& view = snapshot_.view;
+    view.All<v1::ScaleSet>().ForEach([&](const std::string&, const v1::ScaleSet& set) {
+      if (set.status().deleting() || !set.status().message().empty()) {
+        unsettled_.insert(set.spec().cluster());
+      }
     });
+    for (FleetReport::Cluster& row : *report_.mutable_clusters()) {
+      const v1::PermanentCluster& cluster = *view.Find<v1::PermanentCluster>(row.name());
+      // A census takes another pass over the machines, which most clusters can do without.
+      if (cluster.intent() == v1::PermanentCluster::KEEP && row.running() == row.wanted() &&
+          !unsettled_.contains(row.name())) {
+        continue;
+      }
+      const clusters::Census census(cluster, view);
+      row.set_state(census.State());
+      row.set_message(absl::StrJoin(clusters::CausesOf(census, snapshot_), "; "));
+    }
     std::set<std::string> compartments;
-    for (const v1::InstanceType* type : view_.Types()) {
+    for (const v1::InstanceType* type : view.Types()) {
       compartments.insert(type->spec().target_compartment_id());
     }
     compartments.erase("");
@@ -120,14 +129,17 @@ class Tally {
   }
 
  private:
-  const View& view_;
+  const Snapshot& snapshot_;
   FleetReport& report_;
   absl::flat_hash_map<std::string, FleetReport::Type*> types_;
   absl::flat_hash_map<std::string, FleetReport::Cluster*> clusters_;
   std::map<std::string, FleetReport::Shape> shapes_;
+  // Clusters with a machine or a scale set that is changing or in trouble.
+  std::set<std::string> unsettled_;
 };
 
-void AddMachineProblem(const Subject& node, const Scene& scene, std::vector<std::string>& lines) {
+void AddMachineProblem(const NodeSubject& node, const Scene& scene,
+                       std::vector<std::string>& lines) {
   const v1::Machine& machine = node.machine();
   const auto add = [&](absl::string_view what, absl::string_view detail = "") {
     lines.push_back(absl::StrCat(LabelOf(machine), " (", node.status().instance_id(), ") ", what,
@@ -150,23 +162,24 @@ void AddMachineProblem(const Subject& node, const Scene& scene, std::vector<std:
 std::string StrayLine(const Instance& stray, const View& view) {
   const v1::Controller::Status& controller = view.controller().status();
   const bool braked = controller.has_sweep_since() && controller.sweeps_left() == 0;
+  const std::string& name = stray.node.empty() ? stray.display_name : stray.node;
   const bool swept = view.has_slurm && stray.on_demand && !stray.node.empty();
   return absl::StrCat(
-      "stray instance ", stray.id, " (",
-      OneLine(stray.node.empty() ? stray.display_name : stray.node),
+      "stray instance ", stray.id, " (", OneLine(name),
       stray.cluster.empty() ? "" : ", of cluster ", OneLine(stray.cluster), "): ",
-      !swept ? "it is never ended automatically; terminate it in the cloud, or keep it and remove "
-               "its tag mgmt_controller"
+      !swept   ? absl::StrCat("it is never ended automatically; `mgmt nodes terminate --instance ",
+                              stray.id, "` ends it")
       : braked ? "the sweep has reached its share of the fleet, and goes on later"
                : "it is ended after a grace period, once no job can be on it");
 }
 
-void AddAttention(std::vector<Subject> nodes, FleetReport& report) {
+void AddAttention(std::vector<NodeSubject> nodes, FleetReport& report) {
   report.set_attention_count(nodes.size());
   const auto end = nodes.begin() + std::min(nodes.size(), kMostAttention);
-  std::partial_sort(nodes.begin(), end, nodes.end(), [](const Subject& a, const Subject& b) {
-    return NaturalLess(LabelOf(a.machine()), LabelOf(b.machine()));
-  });
+  std::partial_sort(nodes.begin(), end, nodes.end(),
+                    [](const NodeSubject& a, const NodeSubject& b) {
+                      return NaturalLess(LabelOf(a.machine()), LabelOf(b.machine()));
+                    });
   for (auto node = nodes.begin(); node != end; ++node) {
     const Trouble trouble = *node->FindTrouble();
     FleetReport::Attention& row = *report.add_attention();
@@ -183,29 +196,31 @@ void AddAttention(std::vector<Subject> nodes, FleetReport& report) {
 
 }  // namespace
 
-std::vector<std::string> ReportFleet(const View& view, absl::Time now, FleetReport& report) {
+std::vector<std::string> ReportFleet(const Snapshot& snapshot, absl::Time now,
+                                     FleetReport& report) {
+  const View& view = snapshot.view;
   const Scene scene(view, now);
   const JoinIndex<SlurmNode> slurm(view.slurm_nodes);
   const JoinIndex<AgentState> agents(view.agents);
-  absl::flat_hash_set<absl::string_view> accounted;
-  accounted.reserve(view.All<v1::Machine>().size());
-  Tally tally(view, report);
-  std::vector<Subject> troubled;
+  JoinIndex<SeenInstance> instances(view.instances);
+  Tally tally(snapshot, report);
+  std::vector<NodeSubject> troubled;
   std::vector<std::string> lines;
   view.All<v1::Machine>().ForEach([&](const std::string& name, const v1::Machine& machine) {
     if (IsRefused(machine)) return;
-    const Subject node(machine, scene, slurm.Find(machine.spec().node()), agents.Find(name));
-    accounted.insert(machine.status().instance_id());
+    const NodeSubject node(machine, scene, slurm.Find(machine.spec().node()), agents.Find(name),
+                           instances.Take(machine.status().instance_id()));
     tally.Add(node);
     AddMachineProblem(node, scene, lines);
     if (node.FindTrouble()) troubled.push_back(node);
   });
   tally.Finish();
   AddAttention(std::move(troubled), report);
-  view.instances.ForEach([&](const std::string& id, const SeenInstance& seen) {
-    if (accounted.contains(id) || seen.missing_since || !view.IsStray(seen)) return;
-    lines.push_back(StrayLine(seen.instance, view));
-  });
+  for (const auto& [id, seen] : instances.entries()) {
+    if (!seen->missing_since && view.IsStray(*seen))
+      lines.push_back(StrayLine(seen->instance, view));
+  }
+  std::ranges::sort(lines, NaturalLess);
   return lines;
 }
 

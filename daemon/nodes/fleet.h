@@ -4,14 +4,14 @@
 #include <string>
 #include <vector>
 
+#include "daemon/loop/engine.h"
 #include "mgmt/v1/api.pb.h"
-#include "reconcilers/view.h"
 
 namespace mgmt {
 
 // Adds the clusters, shapes, compartments, GPUs and nodes that need attention, and counts the
 // machines of the types that the report has. Returns the problems of machines and strays.
-std::vector<std::string> ReportFleet(const View& view, absl::Time now,
+std::vector<std::string> ReportFleet(const Snapshot& snapshot, absl::Time now,
                                      v1::GetStatusResponse& report);
 
 }  // namespace mgmt

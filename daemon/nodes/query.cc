@@ -42,12 +42,12 @@ absl::StatusOr<std::vector<SortKey>> ParseSort(const std::string& text) {
 
 // Each node's place among the key's distinct values, so that long texts are seldom compared. Case
 // counts only between values that are otherwise equal, and null is last.
-std::vector<uint32_t> RanksBy(const SortKey& key, const std::vector<Subject>& nodes) {
+std::vector<uint32_t> RanksBy(const SortKey& key, const std::vector<NodeSubject>& nodes) {
   absl::flat_hash_map<std::string, uint32_t> index_of;
   std::vector<std::pair<std::string, std::string>> values;
   std::vector<uint32_t> ranks;
   std::string scratch;
-  for (const Subject& node : nodes) {
+  for (const NodeSubject& node : nodes) {
     const absl::string_view value = key.field->read(node, scratch);
     const auto [entry, added] = index_of.try_emplace(value, values.size());
     if (added) values.emplace_back(absl::AsciiStrToLower(value), std::string(value));
@@ -68,7 +68,7 @@ std::vector<uint32_t> RanksBy(const SortKey& key, const std::vector<Subject>& no
 }
 
 std::vector<uint32_t> SortedRows(const std::vector<SortKey>& keys,
-                                 const std::vector<Subject>& nodes) {
+                                 const std::vector<NodeSubject>& nodes) {
   std::vector<std::vector<uint32_t>> ranks;
   for (const SortKey& key : keys) ranks.push_back(RanksBy(key, nodes));
   std::vector<uint32_t> rows(nodes.size());
@@ -103,12 +103,12 @@ absl::StatusOr<std::deque<v1::Event>> ReadEndings(absl::Time since, storage::Sto
   }
 }
 
-bool InMemoryCluster(const Subject& node, const std::string& wanted) {
+bool InMemoryCluster(const NodeSubject& node, const std::string& wanted) {
   const v1::ScaleSet* set = node.memory_cluster();
   return set != nullptr && (set->status().id() == wanted || set->spec().display_name() == wanted);
 }
 
-void FillTable(const std::vector<const NodeField*>& fields, const std::vector<Subject>& nodes,
+void FillTable(const std::vector<const NodeField*>& fields, const std::vector<NodeSubject>& nodes,
                const std::vector<uint32_t>& rows, v1::NodeTable& table) {
   for (const NodeField* field : fields) {
     v1::NodeTable::Column& column = *table.add_columns();
@@ -137,7 +137,7 @@ absl::StatusOr<v1::NodeTable> AnswerNodeQuery(const v1::NodeQuery& query, const 
   const Scene scene(view, now);
   v1::NodeTable table;
   std::deque<v1::Event> endings;
-  std::vector<Subject> nodes;
+  std::vector<NodeSubject> nodes;
   if (query.terminated()) {
     if (!query.nodes().empty()) {
       return absl::InvalidArgumentError("terminated nodes are chosen by their fields");
@@ -156,7 +156,7 @@ absl::StatusOr<v1::NodeTable> AnswerNodeQuery(const v1::NodeQuery& query, const 
     table.set_not_found(match.not_found);
     for (const v1::Machine* machine : match.machines) nodes.emplace_back(*machine, scene);
   }
-  std::erase_if(nodes, [&](const Subject& node) {
+  std::erase_if(nodes, [&](const NodeSubject& node) {
     const auto holds = [&](const FieldCondition& condition) { return condition.HoldsFor(node); };
     return (query.has_cluster() && node.ClusterName() != query.cluster()) ||
            (query.has_memory_cluster() && !InMemoryCluster(node, query.memory_cluster())) ||

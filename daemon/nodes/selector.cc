@@ -15,14 +15,15 @@ namespace mgmt {
 namespace {
 
 absl::Status NothingMatches(const std::vector<FieldCondition>& conditions,
-                            const std::vector<Subject>& nodes) {
+                            const std::vector<NodeSubject>& nodes) {
   for (const FieldCondition& condition : conditions) {
-    if (std::ranges::any_of(nodes, [&](const Subject& node) { return condition.HoldsFor(node); })) {
+    if (std::ranges::any_of(nodes,
+                            [&](const NodeSubject& node) { return condition.HoldsFor(node); })) {
       continue;
     }
     std::set<std::string> values;
     std::string scratch;
-    for (const Subject& node : nodes) values.emplace(condition.field->Shown(node, scratch));
+    for (const NodeSubject& node : nodes) values.emplace(condition.field->Shown(node, scratch));
     values.erase("");
     return absl::InvalidArgumentError(
         absl::StrCat("no node has ", condition.field->name, "=", OneLine(condition.value, 200),
@@ -41,9 +42,9 @@ absl::StatusOr<std::vector<const v1::Machine*>> SelectByFields(const std::string
     }
   }
   const Scene scene(view, absl::Now());
-  const std::vector<Subject> nodes = AllSubjects(scene);
+  const std::vector<NodeSubject> nodes = AllSubjects(scene);
   std::vector<const v1::Machine*> machines;
-  for (const Subject& node : nodes) {
+  for (const NodeSubject& node : nodes) {
     const auto holds = [&](const FieldCondition& condition) { return condition.HoldsFor(node); };
     if (std::ranges::all_of(conditions, holds)) machines.push_back(&node.machine());
   }

@@ -20,27 +20,31 @@ const char* NodeStatusOf(const v1::Machine& machine) {
   return IsEnding(machine) ? "terminating" : IsReady(machine) ? "running" : "starting";
 }
 
-Subject::Subject(const v1::Machine& machine, const Scene& scene, absl::Time ended_at)
-    : Subject(machine, scene, nullptr, nullptr) {
-  ended_at_ = ended_at;
-}
+NodeSubject::NodeSubject(const v1::Machine& machine, const Scene& scene, absl::Time ended_at)
+    : machine_(&machine), scene_(&scene), ended_at_(ended_at), slurm_(nullptr), agent_(nullptr) {}
 
-const SlurmNode* Subject::slurm() const {
+const SlurmNode* NodeSubject::slurm() const {
   if (!slurm_) slurm_ = view().slurm_nodes.Find(spec().node());
   return *slurm_;
 }
 
-const AgentState* Subject::agent() const {
+const AgentState* NodeSubject::agent() const {
   if (!agent_) agent_ = view().agents.Find(machine().meta().name());
   return *agent_;
 }
 
-const Instance* Subject::instance() const {
+const SeenInstance* NodeSubject::seen() const {
   if (!seen_) seen_ = view().instances.Find(status().instance_id());
-  return *seen_ ? &(*seen_)->instance : nullptr;
+  return *seen_;
 }
 
-const v1::ScaleSet* Subject::memory_cluster() const {
+const Instance* NodeSubject::instance() const { return seen() ? &seen()->instance : nullptr; }
+
+bool NodeSubject::IsStopped() const {
+  return instance() != nullptr && instance()->state == Instance::State::kStopped;
+}
+
+const v1::ScaleSet* NodeSubject::memory_cluster() const {
   if (spec().scale_set().empty()) return nullptr;
   const auto* set = view().Find<v1::ScaleSet>(spec().scale_set());
   if (set == nullptr || set->spec().form() != v1::MEMORY_CLUSTERS) return nullptr;
@@ -48,35 +52,35 @@ const v1::ScaleSet* Subject::memory_cluster() const {
   return ended_at_ && ToTime(set->meta().created_at()) > *ended_at_ ? nullptr : set;
 }
 
-std::optional<absl::Time> Subject::SilentSince() const {
+std::optional<absl::Time> NodeSubject::SilentSince() const {
   if (IsConnected() || status().agent_key().empty()) return std::nullopt;
   if (agent() != nullptr && agent()->since) return agent()->since;
   if (now() - view().started_at < kTimeToReconnect) return std::nullopt;
   return view().started_at;
 }
 
-const char* Subject::Status() const {
+const char* NodeSubject::Status() const {
   if (ended_at_) return "terminated";
   const std::optional<absl::Time> silent = IsReady(machine()) ? SilentSince() : std::nullopt;
   return silent && now() - *silent > kUnreachableAfter ? "unreachable" : NodeStatusOf(machine());
 }
 
-const char* Subject::ComputeStatus() const {
+const char* NodeSubject::ComputeStatus() const {
   if (ended_at_ || IsEnding(machine())) return "terminating";
-  if (instance() != nullptr && instance()->state == Instance::State::kStopped) return "stopped";
+  if (IsStopped()) return "stopped";
   if (spec().reboot().has_accepted_at()) return "starting";
   if (IsReady(machine())) return "configured";
   return status().has_enrolled_at() ? "configuring" : "starting";
 }
 
-const char* Subject::ControllerStatus() const {
+const char* NodeSubject::ControllerStatus() const {
   if (ended_at_) return "terminated";
   if (IsEnding(machine())) return "terminating";
   if (spec().has_reboot()) return "reconfiguring";
   return IsReady(machine()) ? "configured" : "configuring";
 }
 
-const char* Subject::SlurmState() const {
+const char* NodeSubject::SlurmState() const {
   const SlurmNode* node = slurm();
   if (node == nullptr) {
     const bool was_read = scene_->slurm_read_at != absl::InfinitePast();
@@ -90,43 +94,43 @@ const char* Subject::SlurmState() const {
   return kWords[static_cast<size_t>(node->base)];
 }
 
-const std::string& Subject::ClusterName() const {
+const std::string& NodeSubject::ClusterName() const {
   return IsPermanent(machine()) ? spec().cluster() : spec().queue();
 }
 
-const std::string& Subject::Partitions() const {
+const std::string& NodeSubject::Partitions() const {
   return slurm() != nullptr && slurm()->dynamic ? slurm()->partitions : spec().queue();
 }
 
-const std::string& Subject::Message() const {
+const std::string& NodeSubject::Message() const {
   return status().message().empty() ? spec().end_reason() : status().message();
 }
 
-int Subject::Gpus() const {
+int NodeSubject::Gpus() const {
   if (!IsPermanent(machine())) {
     return view().All<v1::InstanceType>().Get(spec().instance_type()).hardware().gpus();
   }
   return view().All<v1::PermanentCluster>().Get(spec().cluster()).blueprint().hardware().gpus();
 }
 
-bool Subject::IsProtected() const {
+bool NodeSubject::IsProtected() const {
   return !ended_at_ && view().Find<v1::Protection>(spec().node()) != nullptr;
 }
 
-bool Subject::IsUsable() const {
-  if (ended_at_ || !IsReady(machine()) || spec().has_reboot()) return false;
+bool NodeSubject::IsUsable() const {
+  if (ended_at_ || !IsReady(machine()) || spec().has_reboot() || IsStopped()) return false;
   if (spec().login() || !view().has_slurm) return true;
   const SlurmNode* node = slurm();
   return node != nullptr && !node->drain && node->base != SlurmNode::Base::kDown &&
          !node->not_responding && !node->invalid_registration;
 }
 
-bool Subject::IsAwaitingJobs() const {
+bool NodeSubject::IsAwaitingJobs() const {
   return IsPermanent(machine()) && IsEnding(machine()) && !spec().forced() &&
          !status().has_terminating_at() && slurm() != nullptr && slurm()->busy();
 }
 
-std::optional<Trouble> Subject::TroubleInSlurm() const {
+std::optional<Trouble> NodeSubject::TroubleInSlurm() const {
   if (IsUsable()) return std::nullopt;
   const SlurmNode* node = slurm();
   if (node == nullptr) {
@@ -145,7 +149,7 @@ std::optional<Trouble> Subject::TroubleInSlurm() const {
   return Trouble{reason_or(node->drain ? "drained" : "down"), "repair it, then mgmt nodes resume"};
 }
 
-std::optional<Trouble> Subject::FindTrouble() const {
+std::optional<Trouble> NodeSubject::FindTrouble() const {
   if (ended_at_) return std::nullopt;
   if (IsAwaitingJobs()) {
     return Trouble{"it ends when its jobs have", kWaitOrForce, ToTime(spec().end_requested_at())};
@@ -156,15 +160,20 @@ std::optional<Trouble> Subject::FindTrouble() const {
     return Trouble{"it is rebooting", "wait", ToTime(spec().reboot().accepted_at())};
   }
   if (spec().has_reboot()) return Trouble{"it reboots when its jobs have ended", kWaitOrForce};
+  if (IsStopped()) return Trouble{"its instance is stopped", "start it in the cloud, or terminate"};
+  if (seen() != nullptr && seen()->missing_since) {
+    return Trouble{"the cloud does not list its instance", "check its tags and compartment",
+                   seen()->missing_since};
+  }
   if (!IsReady(machine())) return std::nullopt;
-  const std::optional<absl::Time> silent = SilentSince();
   if (std::optional<Trouble> trouble = TroubleInSlurm()) return trouble;
+  const std::optional<absl::Time> silent = SilentSince();
   if (silent) return Trouble{"its agent is not connected", "check mgmt-agent on the node", silent};
   return std::nullopt;
 }
 
-std::vector<Subject> AllSubjects(const Scene& scene) {
-  std::vector<Subject> subjects;
+std::vector<NodeSubject> AllSubjects(const Scene& scene) {
+  std::vector<NodeSubject> subjects;
   subjects.reserve(scene.view.All<v1::Machine>().size());
   scene.view.All<v1::Machine>().ForEach([&](const std::string&, const v1::Machine& machine) {
     if (!IsRefused(machine)) subjects.emplace_back(machine, scene);

@@ -31,15 +31,16 @@ struct Trouble {
 
 // It looks each thing up when first asked, and once. Its text lives as long as the machine and the
 // view do.
-class Subject {
+class NodeSubject {
  public:
-  Subject(const v1::Machine& machine, const Scene& scene) : machine_(&machine), scene_(&scene) {}
+  NodeSubject(const v1::Machine& machine, const Scene& scene)
+      : machine_(&machine), scene_(&scene) {}
   // A machine that is no more. Whatever now has its name is not its own.
-  Subject(const v1::Machine& machine, const Scene& scene, absl::Time ended_at);
-  // For a caller that has done the look-ups. Either may be null.
-  Subject(const v1::Machine& machine, const Scene& scene, const SlurmNode* slurm,
-          const AgentState* agent)
-      : machine_(&machine), scene_(&scene), slurm_(slurm), agent_(agent) {}
+  NodeSubject(const v1::Machine& machine, const Scene& scene, absl::Time ended_at);
+  // For a caller that has done the look-ups. Each may be null.
+  NodeSubject(const v1::Machine& machine, const Scene& scene, const SlurmNode* slurm,
+              const AgentState* agent, const SeenInstance* seen)
+      : machine_(&machine), scene_(&scene), slurm_(slurm), agent_(agent), seen_(seen) {}
 
   const v1::Machine& machine() const { return *machine_; }
   const v1::Machine::Spec& spec() const { return machine_->spec(); }
@@ -71,6 +72,8 @@ class Subject {
   std::optional<Trouble> FindTrouble() const;
 
  private:
+  const SeenInstance* seen() const;
+  bool IsStopped() const;
   // Set when it had an agent that is now away: since when, as far as this daemon knows.
   std::optional<absl::Time> SilentSince() const;
   std::optional<Trouble> TroubleInSlurm() const;
@@ -84,6 +87,6 @@ class Subject {
 };
 
 // All machines but those that the cloud refused.
-std::vector<Subject> AllSubjects(const Scene& scene);
+std::vector<NodeSubject> AllSubjects(const Scene& scene);
 
 }  // namespace mgmt

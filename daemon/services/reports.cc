@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kMostLines = 200;
 
-void FillNode(const Subject& subject, v1::Node& node) {
+void FillNode(const NodeSubject& subject, v1::Node& node) {
   const v1::Machine::Spec& spec = subject.spec();
   node.set_hostname(spec.node());
   node.set_status(NodeStatusOf(subject.machine()));
@@ -122,13 +122,13 @@ void AddLines(const std::vector<std::string>& lines,
 
 v1::ListNodesResponse ReportNodes(const View& view, absl::Time now) {
   const Scene scene(view, now);
-  std::vector<Subject> nodes = AllSubjects(scene);
-  std::ranges::sort(nodes, [](const Subject& a, const Subject& b) {
+  std::vector<NodeSubject> nodes = AllSubjects(scene);
+  std::ranges::sort(nodes, [](const NodeSubject& a, const NodeSubject& b) {
     if (a.spec().node() == b.spec().node()) return CreatedAt(a.machine()) < CreatedAt(b.machine());
     return NaturalLess(a.spec().node(), b.spec().node());
   });
   v1::ListNodesResponse response;
-  for (const Subject& node : nodes) FillNode(node, *response.add_nodes());
+  for (const NodeSubject& node : nodes) FillNode(node, *response.add_nodes());
   return response;
 }
 
@@ -148,7 +148,7 @@ v1::GetStatusResponse ReportStatus(const Snapshot& snapshot, absl::Time now,
   }
   AddTypes(view, now, report);
   std::vector<std::string> problems = LaunchProblems(view, now);
-  for (std::string& line : ReportFleet(view, now, report)) problems.push_back(std::move(line));
+  for (std::string& line : ReportFleet(snapshot, now, report)) problems.push_back(std::move(line));
   AddLines(problems, *report.mutable_problems());
   report.set_topology_note(controller.status().topology_note());
   report.set_dns_error(controller.status().dns_error());

@@ -110,26 +110,6 @@ TEST_CASE("A file that is refused, missing or too large is not applied") {
   CHECK(!session.Applied());
 }
 
-TEST_CASE("nodes list is a bare JSON array with every field, and a table that cuts nothing") {
-  CHECK(Session().Out({"nodes", "list", "--format", "json"}) == "[]\n");
-  const std::string name(63, 'n');
-  Session session({.nodes = Parsed<v1::ListNodesResponse>(
-                       "nodes {hostname: '" + name + "' started_time {seconds: 86400}}" +
-                       R"(nodes {hostname: 'b' protected: true message: 'x\n\033[2J\302\233'})")});
-  const std::string text = session.Out({"nodes", "list", "--format", "json"});
-  CHECK_CONTAINS(text, R"("x\n\u001b[2J\u009b")");
-  const json nodes = json::parse(text);
-  CHECK(nodes.at(0).size() == static_cast<size_t>(v1::Node::descriptor()->field_count()));
-  CHECK(nodes[0].at("ip_address").is_null());
-  CHECK(nodes[0].at("agent_connected") == false);
-  CHECK(nodes[0].at("started_time") == "1970-01-02T00:00:00.000Z");
-  CHECK(nodes[1].at("started_time").is_null());
-  const std::string table = session.Out({"nodes", "list", "--format", "tabular"});
-  CHECK_CONTAINS(table, "\n" + name + "  -  ");
-  CHECK_CONTAINS(table, "\nb" + std::string(64, ' ') + "-  ");
-  CHECK(table.ends_with("protected; x ?[2J??\n"));
-}
-
 TEST_CASE("status shows the parts, the pause and the problems") {
   Session session({.health = Parsed<v1::GetStatusResponse>(
                        "pause: ALL parts {name: 'slurm' message: 'down'} types {name: 'h100'} "

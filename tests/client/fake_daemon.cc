@@ -34,12 +34,6 @@ grpc::Status FakeDaemon::Apply(Context*, const v1::ApplyRequest* request,
   return {grpc::FAILED_PRECONDITION, "this needs --prune"};
 }
 
-grpc::Status FakeDaemon::ListNodes(Context*, const v1::ListNodesRequest* request,
-                                   v1::ListNodesResponse* reply) {
-  *reply = script_.nodes;
-  return Record("ListNodes", *request);
-}
-
 grpc::Status FakeDaemon::GetStatus(Context*, const v1::GetStatusRequest* request,
                                    v1::GetStatusResponse* reply) {
   *reply = script_.health;

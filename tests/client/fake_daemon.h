@@ -22,7 +22,6 @@ struct Script {
   grpc::Status status;
   v1::ApplyResponse apply;
   bool apply_needs_prune = false;
-  v1::ListNodesResponse nodes;
   v1::GetStatusResponse health;
   v1::ListEventsResponse events;
   v1::CreateTokenResponse token;
@@ -44,8 +43,6 @@ class FakeDaemon : public v1::Cluster::Service, public v1::Hooks::Service {
   using Status = grpc::Status;
 
   Status Apply(Context*, const v1::ApplyRequest* request, v1::ApplyResponse* reply) override;
-  Status ListNodes(Context*, const v1::ListNodesRequest* request,
-                   v1::ListNodesResponse* reply) override;
   Status GetStatus(Context*, const v1::GetStatusRequest* request,
                    v1::GetStatusResponse* reply) override;
   Status ListEvents(Context*, const v1::ListEventsRequest* request,

@@ -92,6 +92,7 @@ Subcommands CompletionCommands();
 Subcommands ManCommands();
 Subcommands ExecCommands();
 Subcommands AccessCommands();
+Subcommands AdoptCommands();
 Subcommands ClusterCommands();
 
 // Returns the exit code: 0 for success, 1 for failure and 2 for a usage error.

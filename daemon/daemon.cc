@@ -24,11 +24,8 @@ namespace mgmt {
 namespace {
 
 constexpr std::unique_ptr<grpc::Service> (*kUserServices[])(const Parts&) = {
-    MakeClusterService,
-    MakeClustersService,
-    MakeDeclaredService,
-    MakeNodesService,
-    MakeRemoteService,
+    MakeClusterService, MakeClustersService, MakeDeclaredService,
+    MakeNodesService,   MakeRemoteService,   MakeAdoptService,
 };
 
 class Daemon {

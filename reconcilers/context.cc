@@ -4,6 +4,7 @@ namespace mgmt {
 namespace {
 
 constexpr absl::Duration kRecent = absl::Seconds(2);
+constexpr absl::Duration kBetweenWitnesses = absl::Seconds(1);
 
 }  // namespace
 
@@ -41,6 +42,13 @@ bool Context::Fresh(const Source& source, absl::Time since) {
 bool Context::Recent(const Source& source, absl::Time since) {
   const bool young = now - view.ReadingOf(source).finished_at <= kRecent;
   return Fresh(source, young ? since : std::max(since, now));
+}
+
+bool Context::ReadRepeatedly(const Source& source, absl::Time since) {
+  if (!Fresh(source, since)) return false;
+  if (view.ReadingOf(source).earlier_starts.back() >= std::max(since, view.started_at)) return true;
+  Poll(source, kBetweenWitnesses);
+  return false;
 }
 
 void Context::Poll(const Source& source, absl::Duration interval) {

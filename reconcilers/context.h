@@ -120,6 +120,8 @@ class Context {
   bool Fresh(const Source& source, absl::Time since);
   // Whether the view of the source is fresh, and young enough to destroy something on its word.
   bool Recent(const Source& source, absl::Time since);
+  // Whether six reads in a row began after `since`. One that leaves something out proves little.
+  bool ReadRepeatedly(const Source& source, absl::Time since);
   // Keeps the source read at about this interval.
   void Poll(const Source& source, absl::Duration interval);
   // Polls quickly just after `since`, then ever more slowly.

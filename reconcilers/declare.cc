@@ -7,7 +7,9 @@
 #include "base/status.h"
 #include "google/protobuf/util/message_differencer.h"
 #include "reconcilers/cluster/declare.h"
+#include "reconcilers/cluster/pass.h"
 #include "reconcilers/controller.h"
+#include "reconcilers/group.h"
 
 namespace mgmt {
 namespace {
@@ -52,12 +54,18 @@ void KeepStatus(const v1::InstanceType& old, v1::InstanceType& type, const Conte
 }
 void KeepStatus(const v1::Queue&, v1::Queue&, const Context&) {}
 
+// Format 1 stored none for a permanent type.
+bool HasHardware(const v1::InstanceType& type) { return type.has_hardware(); }
+bool HasHardware(const v1::Queue&) { return false; }
+
 template <typename T>
 void Store(T resource, v1::ApplyResponse& response, Context& context) {
   if (const T* old = context.view.Find<T>(resource.meta().name())) {
     std::vector<std::string> keys = DifferingKeys(old->spec(), resource.spec());
     for (const std::string& key : DifferingKeys(*old, resource)) {
-      if (key == "queue" || key == "hardware" || key == "position") keys.push_back(key);
+      if (key == "queue" || key == "position" || (key == "hardware" && HasHardware(*old))) {
+        keys.push_back(key);
+      }
     }
     if (!keys.empty()) {
       AddChange("update", resource, response).mutable_keys()->Add(keys.begin(), keys.end());
@@ -193,6 +201,19 @@ absl::Status RemoveUndeclared(const Sections& sections, v1::ApplyResponse& respo
   return absl::OkStatus();
 }
 
+// Its group and sets may exist without an instance that would lead to them.
+void RestoreCluster(const v1::PermanentCluster& cluster, Context& context) {
+  context.Put(cluster);
+  const v1::Form form = cluster.blueprint().form();
+  if (NeedsGroup(form)) NeedGroup(OfferFor(cluster, ""), context);
+  for (const auto& [fabric, size] : DeclaredSizes(cluster.spec())) {
+    if (size == 0 || !UsesScaleSets(form)) continue;
+    v1::ScaleSet set = ScaleSetOf(cluster, fabric, context.view);
+    *set.mutable_status()->mutable_changed_at() = context.stamp();
+    context.Put(std::move(set));
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<v1::ApplyResponse> Declare(const Sections& sections, bool prune, Context& context,
@@ -261,7 +282,7 @@ void Redeclare(const v1::Declaration& copy, Context& context) {
   for (const v1::Queue& queue : copy.queues()) context.Put(queue);
   for (const v1::InstanceType& type : copy.instance_types()) context.Put(type);
   for (const v1::Protection& protection : copy.protections()) context.Put(protection);
-  for (const v1::PermanentCluster& cluster : copy.clusters()) context.Put(cluster);
+  for (const v1::PermanentCluster& cluster : copy.clusters()) RestoreCluster(cluster, context);
   for (const v1::Grant& grant : copy.grants()) context.Put(grant);
   context.Warn("Redeclared",
                "the database was empty, so the last applied cluster file was restored");

@@ -298,11 +298,20 @@ struct ResolveListing {
   bool subscribe = false;
 };
 
-// The live instances that the oci-hpc controller of this name has tagged, and their sets.
+// The live instances that the oci-hpc controller of this name has tagged, their sets, and its event
+// rules.
 struct SurveyStack {
   using Result = v1::Survey;
   Scope scope;
   std::string controller_name;
+};
+
+// Turns an event rule of a Survey on or off.
+struct SwitchRule {
+  using Result = Succeeded;
+  Scope scope;
+  std::string rule_id;
+  bool enabled = false;
 };
 
 // Adds and removes exactly these A records, and leaves all others. It may be repeated.
@@ -456,7 +465,7 @@ using Effect =
                  ReleaseProlog, RenameInstance, TagInstance, RebootInstance, EnsureScaleSet,
                  ReadScaleSet, ResizeScaleSet, RemoveMember, ExplainScaleSet, DeleteScaleSet,
                  DeleteTemplates, ListFabrics, ReadCapacity, ListImages, ImportImage, AddImageShape,
-                 ResolveListing, SurveyStack, PatchDns>;
+                 ResolveListing, SurveyStack, SwitchRule, PatchDns>;
 
 // A Failure, or the effect's Result.
 using Outcome =

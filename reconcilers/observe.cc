@@ -198,6 +198,8 @@ std::vector<Key> ObserveOutcome(const Key& key, const Finished& finished, absl::
       reading.usual_duration =
           reading.exists() ? std::min(reading.finished_at - reading.started_at, now - started_at)
                            : absl::ZeroDuration();
+      std::shift_right(reading.earlier_starts.begin(), reading.earlier_starts.end(), 1);
+      reading.earlier_starts.front() = reading.started_at;
       reading.started_at = started_at;
       reading.finished_at = now;
     }

@@ -1,6 +1,7 @@
 // Everything that decisions may look at: what is stored, and what has been seen. Copies are cheap.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <string>
@@ -32,6 +33,8 @@ inline Source AddressesIn(const Scope& scope) { return {Source::Type::kAddresses
 struct Reading {
   absl::Time started_at = absl::InfinitePast();
   absl::Time finished_at = absl::InfinitePast();
+  // When the reads before it began, the latest first.
+  std::array<absl::Time, 5> earlier_starts;
   // The shorter of the last two reads, so that one slow answer does not count.
   absl::Duration usual_duration;
   // A read that begins at this time or later has been asked for.

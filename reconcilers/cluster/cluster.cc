@@ -58,7 +58,6 @@ bool IsGone(ClusterPass& pass) {
 // Returns whether the cluster can be forgotten.
 bool AdvanceCluster(ClusterPass& pass) {
   Context& context = pass.context;
-  if (pass.cluster.intent() == v1::PermanentCluster::RELEASE) return IsGone(pass);
   // Instances that the database has forgotten must be seen before any is launched.
   const Source listing = InstancesIn(ScopeOf(pass.cluster.blueprint().offer()));
   if (!context.Fresh(listing, context.view.started_at)) {
@@ -66,10 +65,15 @@ bool AdvanceCluster(ClusterPass& pass) {
     return false;
   }
   if (TakeInInstances(pass)) return false;
+  if (pass.cluster.intent() == v1::PermanentCluster::RELEASE) return IsGone(pass);
   NameMachines(pass);
   TurnAwaySurplus(pass);
   UpdateMembership(pass);
-  TakeUpFreeHosts(pass.cluster, pass.Staying(), context);
+  // The cloud still counts a host as free that a request is about to take.
+  const bool requesting = std::ranges::any_of(pass.machines, [](const v1::Machine* machine) {
+    return machine->status().phase() == v1::Machine::REQUESTED;
+  });
+  if (!requesting) TakeUpFreeHosts(pass.cluster, pass.Staying(), context);
   Fill(pass);
   return pass.cluster.intent() == v1::PermanentCluster::DELETE && IsGone(pass);
 }

@@ -4,18 +4,23 @@
 #include <set>
 #include <unordered_map>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "reconcilers/cluster/pass.h"
 #include "reconcilers/group.h"
 #include "reconcilers/machine/lifecycle.h"
+#include "reconcilers/machine/marks.h"
 #include "reconcilers/offers.h"
 
 namespace mgmt {
 namespace {
 
 constexpr char kFromTags[] = "taken back from its tags";
+// By then Slurm has noticed a node that is dead.
+constexpr absl::Duration kSlurmNotices = absl::Minutes(10);
 
 // The fabric of each scale set that the cluster has or had, by its name.
 std::map<std::string, std::string> FabricsBySet(const v1::PermanentCluster& cluster,
@@ -73,19 +78,15 @@ void RecallHolders(const std::string& fabric, ClusterPass& pass) {
   pass.context.Put(std::move(set));
 }
 
-// The address's offset in the range plus one, or zero if it is not in it.
+// The address's offset in a subnet of the range's size, plus one. Zero without a range.
 int64_t NumberOf(const std::string& address, const std::string& range) {
   const std::pair<std::string, std::string> cidr = absl::StrSplit(range, '/');
   in_addr host{};
-  in_addr network{};
   int bits = 0;
-  if (inet_pton(AF_INET, address.c_str(), &host) != 1 ||
-      inet_pton(AF_INET, cidr.first.c_str(), &network) != 1 ||
-      !absl::SimpleAtoi(cidr.second, &bits)) {
+  if (inet_pton(AF_INET, address.c_str(), &host) != 1 || !absl::SimpleAtoi(cidr.second, &bits)) {
     return 0;
   }
-  const int64_t offset = int64_t{ntohl(host.s_addr)} - ntohl(network.s_addr);
-  return offset >= 0 && offset < (int64_t{1} << (32 - bits)) ? offset + 1 : 0;
+  return ntohl(host.s_addr) % (int64_t{1} << (32 - bits)) + 1;
 }
 
 class Namer {
@@ -99,8 +100,10 @@ class Namer {
   void Name(const v1::Machine*& unnamed) {
     const std::string address = unnamed->status().address();
     const auto in_slurm = slurm_names_.find(address);
+    const Instance& instance = view_.instances.Get(unnamed->status().instance_id()).instance;
+    const bool renamed = IsNodeName(instance.display_name, *unnamed);
     const bool at_work = in_slurm != slurm_names_.end();
-    std::string name = view_.instances.Get(unnamed->status().instance_id()).instance.node;
+    std::string name = renamed ? instance.display_name : instance.node;
     if (at_work) name = in_slurm->second;
     if (name.empty()) name = NameFor(address);
     // The last machine at this address keeps the name until Slurm has forgotten it.
@@ -109,12 +112,35 @@ class Namer {
       pass_.context.Poll(InstancesIn(ScopeOf(unnamed->spec().offer())), absl::Seconds(30));
       return pass_.Say(absl::StrCat("the last instance of ", name, " has yet to end"));
     }
+    if (at_work && !renamed && !IsOwnNode(view_.slurm_nodes.Get(name), *unnamed)) {
+      pass_.context.Await(kSlurmNodes.key());
+      return pass_.Say(
+          absl::StrCat("Slurm already has a node ", name, " at the address of ", instance.id));
+    }
     v1::Machine& machine = pass_.Edit(unnamed);
     machine.mutable_spec()->set_node(name);
-    if (at_work && !machine.status().has_joined_at()) TakeBack(machine, kFromTags, pass_.context);
+    if ((at_work || renamed) && !machine.status().has_joined_at())
+      TakeBack(machine, kFromTags, pass_.context);
   }
 
  private:
+  // An instance gets such a name in the cloud once it has joined.
+  bool IsNodeName(absl::string_view name, const v1::Machine& machine) const {
+    if (!absl::ConsumePrefix(&name, pass_.cluster.blueprint().hostname_convention() + "-"))
+      return false;
+    if (!machine.spec().offer().fabric().empty()) name.remove_prefix(name.find('-') + 1);
+    return !name.empty() && std::ranges::all_of(name, absl::ascii_isdigit);
+  }
+
+  // Slurm's node at the machine's address may instead be left from an instance that had it before.
+  // UpdateMembership deletes one that surely is.
+  bool IsOwnNode(const SlurmNode& node, const v1::Machine& machine) const {
+    if (machine.spec().scale_set().empty()) return machine.status().has_enrolled_at();
+    return IsEnding(machine) || machine.status().has_joined_at() ||
+           view_.agents.Get(machine.meta().name()).connected ||
+           (IsResponding(node) && pass_.context.now >= CreatedAt(machine) + kSlurmNotices);
+  }
+
   // Another subnet or the site may have the name that the address gives.
   bool IsTaken(const std::string& name, const std::string& address) const {
     const std::vector<const v1::Machine*> holders = view_.MachinesOf(name);

@@ -1,8 +1,36 @@
 // Keeps Slurm's dynamic nodes in step with a cluster's machines.
+#include <set>
+
 #include "reconcilers/cluster/pass.h"
 #include "reconcilers/machine/marks.h"
 
 namespace mgmt {
+namespace {
+
+// Dead nodes that no machine answers for, at the addresses of instances that have never enrolled.
+std::vector<std::string> LeftoverNodes(const ClusterPass& pass) {
+  const View& view = pass.context.view;
+  std::set<std::string> addresses;
+  for (const v1::Machine* machine : pass.machines) {
+    const AgentState& agent = view.agents.Get(machine->meta().name());
+    if (machine->spec().node().empty() && !machine->status().address().empty() &&
+        !machine->status().has_enrolled_at() && !agent.connected &&
+        (machine->spec().scale_set().empty() || agent.knocked_at)) {
+      addresses.insert(machine->status().address());
+    }
+  }
+  std::vector<std::string> nodes;
+  if (addresses.empty()) return nodes;
+  view.slurm_nodes.ForEach([&](const std::string& name, const SlurmNode& node) {
+    if (node.dynamic && !IsResponding(node) && !node.busy() && addresses.contains(node.address) &&
+        view.MachinesOf(name).empty()) {
+      nodes.push_back(name);
+    }
+  });
+  return nodes;
+}
+
+}  // namespace
 
 void UpdateMembership(ClusterPass& pass) {
   using Action = UpdateNodes::Action;
@@ -10,7 +38,7 @@ void UpdateMembership(ClusterPass& pass) {
   const View& view = context.view;
   UpdateNodes open{Action::kUnfence};
   UpdateNodes close{Action::kFence, {}, kLeavingReason};
-  UpdateNodes remove{Action::kRemove, {}, "its instance is gone"};
+  UpdateNodes remove{Action::kRemove, LeftoverNodes(pass), "its instance is gone"};
   for (const v1::Machine* machine : pass.machines) {
     const SlurmNode* node = view.slurm_nodes.Find(machine->spec().node());
     if (!node || !node->dynamic || !MayRunSlurmd(*machine) || machine->spec().login()) continue;

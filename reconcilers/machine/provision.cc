@@ -94,7 +94,7 @@ Fate Provision(v1::Machine& machine, Context& context) {
     if (IsEnding(machine) || machine.status().token_rejected() ||
         context.now - CreatedAt(machine) > kTokenLife) {
       context.PollAfter(listing, since, absl::Seconds(2), absl::Seconds(30));
-      return context.Fresh(listing, since + kListingLag) ? Fate::kForget : Fate::kKeep;
+      return context.ReadRepeatedly(listing, since + kListingLag) ? Fate::kForget : Fate::kKeep;
     }
     // Stored before a restart: Slurm may have given up on the node since.
     if (view.has_slurm && !context.Fresh(kSlurmNodes, view.started_at)) return Fate::kKeep;

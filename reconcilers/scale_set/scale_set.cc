@@ -290,7 +290,7 @@ class ScaleSetPass {
     // Below its true number of members the cloud would end some, so both witnesses get their time.
     const absl::Time sure_at = ToTime(status_.short_since()) + kListingLag;
     if (ToTime(status_.seen_at()) < sure_at) return KeepLooking();
-    if (!context_.Fresh(Listing(), sure_at)) return;
+    if (!context_.ReadRepeatedly(Listing(), sure_at)) return;
     held > 0 ? Resize(held, false) : Delete();
   }
 

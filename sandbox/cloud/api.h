@@ -67,6 +67,7 @@ std::vector<Operation> ListingOperations();
 std::vector<Operation> MemoryClusterOperations();
 std::vector<Operation> NetworkOperations();
 std::vector<Operation> PoolOperations();
+std::vector<Operation> RuleOperations();
 std::vector<Operation> ShapeOperations();
 std::vector<Operation> WorkRequestOperations();
 std::vector<Operation> ZoneOperations();

@@ -65,6 +65,7 @@ struct Cloud {
   Table<Fabric> fabrics;
   Table<Image> images;
   Table<Zone> zones;
+  Table<Resource> rules;
   std::unordered_map<std::string, const Instance*> instance_at_address;
   // By domain and shape.
   std::map<std::pair<std::string, const Shape*>, HostRange> hosts;

@@ -189,6 +189,7 @@ nlohmann::json Emulator::Resources() const {
   all["clusterNetworks"] = Undeleted(cloud.cluster_networks);
   all["gpuMemoryClusters"] = Undeleted(cloud.memory_clusters);
   all["computeClusters"] = Undeleted(cloud.compute_clusters);
+  all["eventRules"] = Undeleted(cloud.rules);
   all["images"] = Undeleted(cloud.images);
   all["gpuMemoryFabrics"] = all["dnsRecords"] = Json::array();
   for (const Fabric& fabric : cloud.fabrics)

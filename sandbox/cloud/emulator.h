@@ -117,8 +117,8 @@ class Emulator {
   // An array of every instance ever launched, oldest first, as OCI Instance objects.
   nlohmann::json Instances() const;
   // What else exists and is not deleted, as arrays of OCI's objects: instanceConfigurations,
-  // instancePools, clusterNetworks, gpuMemoryClusters, computeClusters, gpuMemoryFabrics, images
-  // and dnsRecords.
+  // instancePools, clusterNetworks, gpuMemoryClusters, computeClusters, gpuMemoryFabrics, images,
+  // eventRules and dnsRecords.
   nlohmann::json Resources() const;
   // The id of the one live instance with this OCID, display name or address.
   absl::StatusOr<std::string> FindInstance(const std::string& node) const;

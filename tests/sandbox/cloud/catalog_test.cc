@@ -107,6 +107,22 @@ TEST_CASE("A patch of a zone changes exactly its records, or none") {
   CHECK(rig.cloud->Resources()["dnsRecords"].size() == 2);
 }
 
+TEST_CASE("An event rule can be turned off, and rules come at most 50 to a page") {
+  Rig rig;
+  const std::string rules = "/20181201/rules";
+  json body = json::parse(R"({
+    "displayName": "launches", "isEnabled": true, "condition": "{}", "freeformTags": {"a": "b"},
+    "actions": {"actions": [{"actionType": "FAAS", "isEnabled": true}]}})");
+  body["compartmentId"] = kCompartment;
+  const std::string id = IdOf(rig.Post(rules, body));
+  CHECK(rig.Send({"PUT", rules + "/" + id, R"({"isEnabled": false})"}).status == 200);
+  CHECK(rig.Get(rules + kInCompartment + "&limit=51").status == 400);
+  const json listed = rig.Get(rules + kInCompartment + "&limit=50").body.at(0);
+  CHECK(listed["isEnabled"] == false);
+  CHECK(listed["lifecycleState"] == "INACTIVE");
+  CHECK(listed["freeformTags"] == body["freeformTags"]);
+}
+
 TEST_CASE("A capacity report shows shortages and the fabrics' free hosts") {
   Rig rig({.fabrics_per_domain = 2});
   const auto report = [&](const std::string& shape, const std::string& compartment = kTenancy) {

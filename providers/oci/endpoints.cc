@@ -96,6 +96,20 @@ absl::StatusOr<Region> FindRegion(absl::string_view name) {
       "'", OneLine(name, 80), "' is not an OCI region: give its full name, such as us-phoenix-1"));
 }
 
+struct ServicePlace {
+  const char* host;
+  const char* before_domain;
+  const char* base_path;
+};
+
+ServicePlace PlaceOf(Service service) {
+  if (service == Service::kLimits) return {"limits", ".oci.", "/20190729"};
+  if (service == Service::kFederation) return {"auth", ".", "/v1"};
+  if (service == Service::kDns) return {"dns", ".oci.", "/20180115"};
+  if (service == Service::kEvents) return {"events", ".oci.", "/20181201"};
+  return {"iaas", ".", "/20160918"};
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> ServiceOrigin(const v1::OciSettings& settings, Service service,
@@ -113,18 +127,11 @@ absl::StatusOr<std::string> ServiceOrigin(const v1::OciSettings& settings, Servi
   if (!IsMadeOf(domain, "-.")) {
     return absl::InvalidArgumentError("oci.realm_domain must be a domain, such as oraclecloud.eu");
   }
-  if (service == Service::kLimits)
-    return absl::StrCat("https://limits.", found.name, ".oci.", domain);
-  if (service == Service::kDns) return absl::StrCat("https://dns.", found.name, ".oci.", domain);
-  return absl::StrCat(service == Service::kCore ? "https://iaas." : "https://auth.", found.name,
-                      ".", domain);
+  const ServicePlace place = PlaceOf(service);
+  return absl::StrCat("https://", place.host, ".", found.name, place.before_domain, domain);
 }
 
-const char* BasePath(Service service) {
-  if (service == Service::kLimits) return "/20190729";
-  if (service == Service::kDns) return "/20180115";
-  return service == Service::kCore ? "/20160918" : "/v1";
-}
+const char* BasePath(Service service) { return PlaceOf(service).base_path; }
 
 absl::StatusOr<Url> ParseUrl(absl::string_view text) {
   absl::string_view rest = absl::StripSuffix(text, "/");

@@ -8,7 +8,7 @@
 
 namespace mgmt::oci {
 
-enum class Service { kCore, kLimits, kFederation, kDns };
+enum class Service { kCore, kLimits, kFederation, kDns, kEvents };
 
 // The scheme, host and port, as in "https://iaas.us-phoenix-1.oraclecloud.com". `region` is a name
 // or a short code. INVALID_ARGUMENT for a region, realm or endpoint that cannot be one.

@@ -60,6 +60,7 @@ Next Begin(const ImportImage& effect, Context& context);
 Next Begin(const AddImageShape& effect, Context& context);
 Next Begin(const ResolveListing& effect, Context& context);
 Next Begin(const SurveyStack& effect, Context& context);
+Next Begin(const SwitchRule& effect, Context& context);
 Next Begin(const PatchDns& effect, Context& context);
 
 // OCI's LaunchInstanceDetails. It depends on nothing but the arguments.

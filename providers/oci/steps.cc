@@ -19,7 +19,7 @@ Next ReadPage(Call call, int pages_before, OnFailure on_failure,
     return Failure{Failure::Kind::kUnknownOutcome,
                    absl::StrCat(call.operation, " has more than ", kMaxPages, " pages")};
   }
-  call.query["limit"] = "1000";
+  call.query.emplace("limit", "1000");
   auto read = [operation = call.operation, take = std::move(take)](const HttpReply& reply) -> Next {
     const Json body = ParseJson(reply.body);
     const Json& items = body.is_object() ? Member(body, "items") : body;

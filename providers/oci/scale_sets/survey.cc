@@ -5,6 +5,7 @@
 #include <set>
 
 #include "absl/strings/match.h"
+#include "providers/oci/errors.h"
 #include "providers/oci/scale_sets/sight.h"
 #include "providers/oci/shapes.h"
 
@@ -12,6 +13,8 @@ namespace mgmt::oci {
 namespace {
 
 using SurveyedSet = v1::Survey::Set;
+
+constexpr char kStackTag[] = "controller_name";
 
 Call SurveyCall(const char* operation, const char* path, const Scope& scope) {
   return {.operation = operation,
@@ -139,24 +142,46 @@ v1::Survey WithSets(v1::Survey survey, const std::vector<SurveyedSet>& sets) {
   return survey;
 }
 
-Next SurveyAround(const std::vector<v1::Survey::Host>& listed, const Scope& scope) {
-  if (listed.empty()) return v1::Survey();
+Next SurveyAround(const std::vector<v1::Survey::Host>& listed, const Scope& scope,
+                  const v1::Survey& begun) {
+  if (listed.empty()) return begun;
   std::map<std::string, v1::Survey::Host> hosts;
   for (const v1::Survey::Host& host : listed) hosts[host.instance_id()] = host;
   std::vector<std::string> ids;
   for (const auto& [id, host] : hosts) ids.push_back(id);
-  return LocateInstances(scope, ids, [hosts, scope](const std::vector<Address>& addresses) {
+  return LocateInstances(scope, ids, [hosts, scope, begun](const std::vector<Address>& addresses) {
     std::map<std::string, v1::Survey::Host> located = hosts;
     for (const Address& each : addresses) {
       located.at(each.instance).set_address(each.address);
       located.at(each.instance).mutable_offer()->set_subnet(each.subnet);
     }
-    const auto survey = std::make_shared<v1::Survey>();
+    const auto survey = std::make_shared<v1::Survey>(begun);
     for (auto& [id, host] : located) *survey->add_hosts() = std::move(host);
     return InTurn<SurveyedSet>(
         PlanSurvey(*survey, scope),
         [survey](const std::vector<SurveyedSet>& sets) -> Next { return WithSets(*survey, sets); });
   });
+}
+
+Next SurveyInstances(const SurveyStack& effect, const v1::Survey& begun) {
+  const auto pick = [effect](const Json& row) -> std::optional<v1::Survey::Host> {
+    const Instance instance = ToInstance(row);
+    if (instance.id.empty() || !instance.live() ||
+        TagOf(row, kStackTag) != effect.controller_name) {
+      return std::nullopt;
+    }
+    return ToHost(row, effect.scope);
+  };
+  return List<v1::Survey::Host>(
+      {SurveyCall("ListInstances", "/instances", effect.scope), pick,
+       [scope = effect.scope, begun](const std::vector<v1::Survey::Host>& hosts) {
+         return SurveyAround(hosts, scope, begun);
+       }});
+}
+
+Next ExplainRules(const Failure& failure, int /*status*/) {
+  return WithHint(failure,
+                  "check that the IAM policy lets the controller manage cloudevents-rules");
 }
 
 }  // namespace
@@ -165,20 +190,37 @@ Next Begin(const SurveyStack& effect, Context&) {
   if (effect.controller_name.empty()) {
     return Failure{Failure::Kind::kInvalid, "the other controller's name is empty"};
   }
-  return List<v1::Survey::Host>(
-      {.call = SurveyCall("ListInstances", "/instances", effect.scope),
-       .pick = [effect](const Json& row) -> std::optional<v1::Survey::Host> {
-         const Instance instance = ToInstance(row);
-         if (instance.id.empty() || !instance.live() ||
-             TagOf(row, "controller_name") != effect.controller_name) {
-           return std::nullopt;
-         }
-         return ToHost(row, effect.scope);
-       },
-       .then =
-           [scope = effect.scope](const std::vector<v1::Survey::Host>& hosts) {
-             return SurveyAround(hosts, scope);
-           }});
+  Call call = SurveyCall("ListRules", "/rules", effect.scope);
+  call.service = Service::kEvents;
+  // The most that this service takes.
+  call.query["limit"] = "50";
+  return ListRows(
+      std::move(call),
+      [name = effect.controller_name](const Json& row) {
+        return TagOf(row, kStackTag) == name && !absl::StartsWith(StateOf(row), "DELET");
+      },
+      [effect](const std::vector<Json>& rows) {
+        v1::Survey survey;
+        for (const Json& row : rows) {
+          v1::Survey::Rule& rule = *survey.add_rules();
+          rule.set_id(TextOf(row, "id"));
+          rule.set_name(TextOf(row, "displayName"));
+          rule.set_enabled(Member(row, "isEnabled") == true);
+        }
+        return SurveyInstances(effect, survey);
+      },
+      ExplainRules);
+}
+
+Next Begin(const SwitchRule& effect, Context&) {
+  return Do({.call = {.operation = "UpdateRule",
+                      .service = Service::kEvents,
+                      .region = effect.scope.region,
+                      .method = "PUT",
+                      .path = "/rules/" + UrlEscape(effect.rule_id),
+                      .body = DumpJson({{"isEnabled", effect.enabled}})},
+             .on_success = Acknowledge,
+             .on_failure = ExplainRules});
 }
 
 }  // namespace mgmt::oci

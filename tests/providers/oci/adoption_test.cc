@@ -6,16 +6,13 @@
 namespace mgmt::oci {
 namespace {
 
-// Replaces an instance's tags, as another tool would.
-void SetTagsAsAnother(EmulatedCloud& cloud, const std::string& id, const Json& tags) {
+// Makes a call that no effect makes, as another tool would.
+void CallAsAnother(EmulatedCloud& cloud, const Call& call) {
   const ScopedVariable no_proxy("no_proxy", "127.0.0.1");
   const Options options = cloud.ProviderOptions();
   const auto credentials = Must(MakeProfileCredentials(options.settings));
   HttpClient http(options.settings.ca_file());
   Caller caller(options, http, *credentials);
-  Call call = InstanceCall("UpdateInstance", kScope, id);
-  call.method = "PUT";
-  call.body = DumpJson({{"freeformTags", tags}});
   std::promise<int> status;
   http.Post([&] {
     caller.Make(call, [&](const Answer& answer) { status.set_value(answer.reply.status); });
@@ -23,6 +20,13 @@ void SetTagsAsAnother(EmulatedCloud& cloud, const std::string& id, const Json& t
   const int result = status.get_future().get();
   http.Stop();
   REQUIRE(result == 200);
+}
+
+void SetTagsAsAnother(EmulatedCloud& cloud, const std::string& id, const Json& tags) {
+  Call call = InstanceCall("UpdateInstance", kScope, id);
+  call.method = "PUT";
+  call.body = DumpJson({{"freeformTags", tags}});
+  CallAsAnother(cloud, call);
 }
 
 Json StackTags(const char* controller = "old-controller") {
@@ -144,6 +148,34 @@ TEST_CASE("A survey describes the stack's live instances and their compute clust
 
   CHECK(driver.Succeed(SurveyStack{kScope, "nobody"}).hosts().empty());
   CHECK(driver.Fail(SurveyStack{kScope, ""}).kind == Kind::kInvalid);
+}
+
+TEST_CASE("A survey has the stack's event rules, which can be turned off and on") {
+  EmulatedCloud cloud;
+  Driver driver(cloud.ProviderOptions());
+  for (const char* controller : {"old-controller", "other-controller"}) {
+    Json rule = ParseJson(R"({"displayName": "starts", "isEnabled": true, "condition": "{}",
+        "actions": {"actions": [{"actionType": "FAAS", "isEnabled": true}]}})");
+    rule["compartmentId"] = kCompartment;
+    rule["freeformTags"] = StackTags(controller);
+    CallAsAnother(cloud, {.operation = "CreateRule",
+                          .service = Service::kEvents,
+                          .method = "POST",
+                          .path = "/rules",
+                          .body = DumpJson(rule),
+                          .retry_token = controller});
+  }
+  const SurveyStack survey{kScope, "old-controller"};
+  REQUIRE(driver.Succeed(survey).rules_size() == 1);
+  const v1::Survey::Rule rule = driver.Succeed(survey).rules(0);
+  CHECK(rule.name() == "starts");
+  for (const bool enabled : {false, true}) {
+    driver.Succeed(SwitchRule{kScope, rule.id(), enabled});
+    CHECK(driver.Succeed(survey).rules(0).enabled() == enabled);
+    CHECK(driver.Succeed(SurveyStack{kScope, "other-controller"}).rules(0).enabled());
+  }
+  cloud.Fault("error", {{"operation", "ListRules"}, {"status", "404"}});
+  CHECK_CONTAINS(driver.Fail(survey).message, "cloudevents-rules");
 }
 
 class StartCounter : public emulator::Machines {

@@ -60,6 +60,7 @@ TEST_CASE("Each realm and service has its own host name") {
   CHECK(origin(Service::kCore, "PHX") == "https://iaas.us-phoenix-1.oraclecloud.com");
   CHECK(origin(Service::kLimits, "fra") == "https://limits.eu-frankfurt-1.oci.oraclecloud.com");
   CHECK(origin(Service::kDns, "phx") == "https://dns.us-phoenix-1.oci.oraclecloud.com");
+  CHECK(origin(Service::kEvents, "phx") == "https://events.us-phoenix-1.oci.oraclecloud.com");
   CHECK(origin(Service::kFederation, "iad") == "https://auth.us-ashburn-1.oraclecloud.com");
   CHECK(origin(Service::kCore, "us-luke-1") == "https://iaas.us-luke-1.oraclegovcloud.com");
   CHECK(origin(Service::kCore, "ric") == "https://iaas.us-gov-ashburn-1.oraclegovcloud.com");

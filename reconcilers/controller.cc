@@ -67,7 +67,8 @@ SlurmModel ModelOf(const Resources& resources) {
       if (type->queue() != partition.name) continue;
       if (!IsOnDemand(*type)) {
         partition.permanent_types.push_back(type->meta().name());
-        model.permanent_gpus |= !type->has_hardware() || type->hardware().gpus() > 0;
+        // Whatever the shape: a later change of GresTypes would need a restart.
+        model.permanent_gpus = true;
       }
       if (!IsOnDemand(*type) || type->spec().max_number_nodes() == 0) continue;
       partition.on_demand.push_back({.instance_type = type->meta().name(),

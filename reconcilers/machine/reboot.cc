@@ -50,8 +50,10 @@ void FinishReboot(v1::Machine& machine, Context& context) {
   }
   const std::optional<const SlurmNode*> node = CurrentNode(machine, back_at, context);
   if (!node) return;
-  if (*node && HasOwnReason(**node, kRebootingReason)) {
-    if ((*node)->not_responding) return;
+  if (*node && (*node)->not_responding) {
+    return context.PollAfter(kSlurmNodes, back_at, absl::Milliseconds(250), absl::Seconds(10));
+  }
+  if (*node && (*node)->drain && HasOwnReason(**node, kRebootingReason)) {
     // Slurm sets a node DOWN that has rebooted without its asking.
     return context.Do(UpdateNodes{UpdateNodes::Action::kResume, {machine.spec().node()}});
   }

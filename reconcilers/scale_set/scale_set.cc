@@ -75,6 +75,7 @@ class ScaleSetPass {
 
   void Changed() {
     status_.clear_seen();
+    status_.clear_short_since();
     *status_.mutable_changed_at() = context_.stamp();
   }
 
@@ -117,6 +118,7 @@ class ScaleSetPass {
       *status_.mutable_seen_at() = context_.stamp();
       if (reply.value) {
         *status_.mutable_seen() = *reply.value;
+        if (reply.value->phase() != v1::ScaleSetState::STEADY) status_.clear_short_since();
       } else if (reply.failure->kind == Failure::Kind::kNotFound && live_.empty() &&
                  reply.failures >= kMissesOfEndedSet &&
                  context_.now >= CreatedAt(set_) + kListingLag) {
@@ -138,7 +140,6 @@ class ScaleSetPass {
       if (!reply.failure || refusal || reply.failure->kind == Failure::Kind::kTokenRejected) {
         status_.set_retry_token(context_.NewId());
       }
-      if (may_have_acted && !reply.effect->grows) status_.clear_short_since();
       if (!reply.effect->grows) continue;
       if (may_have_acted) *status_.mutable_growing_since() = status_.seen_at();
       if (refusal) Refused(*refusal, reply.failure->message);
@@ -280,15 +281,17 @@ class ScaleSetPass {
 
   // The set aims for more members than it has: a launch failed, or a member was lost.
   void Mend(int held, int lacking) {
-    const bool failed = status_.has_growing_since();
     if (!Explained(false)) return;
-    if (!status_.has_short_since()) {
-      // Asking again can end nothing, so it is tried first.
-      if (!failed && held + lacking >= status_.seen().size()) return Resize(held + lacking, true);
-      *status_.mutable_short_since() = context_.stamp();
+    // The cloud launches nothing for the size that the set already has.
+    if (held + lacking > status_.seen().size()) return Resize(held + lacking, true);
+    if (!status_.has_short_since()) *status_.mutable_short_since() = context_.stamp();
+    if (lacking > 0 && status_.message().empty()) {
+      status_.set_message(
+          "the cloud still counts a member that is gone; it is asked again within 3 minutes");
     }
     // Below its true number of members the cloud would end some, so both witnesses get their time.
-    const absl::Time sure_at = ToTime(status_.short_since()) + kListingLag;
+    const absl::Time sure_at =
+        std::max(ToTime(status_.short_since()), context_.view.started_at) + kListingLag;
     if (ToTime(status_.seen_at()) < sure_at) return KeepLooking();
     if (!context_.ReadRepeatedly(Listing(), sure_at)) return;
     held > 0 ? Resize(held, false) : Delete();

@@ -8,7 +8,7 @@ import { FEDERATION, OPERATIONS } from "./operations";
 const REPOSITORY = join(__dirname, "../../../..");
 
 function capturesIn(folder: string, pattern: RegExp): string[] {
-  const captures = readdirSync(join(REPOSITORY, folder))
+  const captures = readdirSync(join(REPOSITORY, folder), { recursive: true, encoding: "utf8" })
     .filter((name) => name.endsWith(".cc"))
     .flatMap((name) => [...readFileSync(join(REPOSITORY, folder, name), "utf8").matchAll(pattern)])
     .map(([, capture = ""]) => capture);

@@ -18,7 +18,14 @@ export interface Operation {
 }
 
 // Identity has work requests of its own under the same names, so the order matters.
-const PACKAGES = ["oci-workrequests", "oci-core", "oci-limits", "oci-identity"];
+const PACKAGES = [
+  "oci-workrequests",
+  "oci-core",
+  "oci-limits",
+  "oci-identity",
+  "oci-dns",
+  "oci-events",
+];
 
 export const FEDERATION = "X509Federation";
 

@@ -1,7 +1,9 @@
 // Oracle's clients, with every address set to the sandbox's emulator.
 import assert from "node:assert/strict";
 import * as common from "oci-common";
-import { ComputeClient, VirtualNetworkClient } from "oci-core";
+import { ComputeClient, ComputeManagementClient, VirtualNetworkClient } from "oci-core";
+import { DnsClient } from "oci-dns";
+import { EventsClient } from "oci-events";
 import { IdentityClient } from "oci-identity";
 import { LimitsClient } from "oci-limits";
 import { WorkRequestClient } from "oci-workrequests";
@@ -42,6 +44,9 @@ export function connect(credentials: common.AuthenticationDetailsProvider) {
   const configuration = { retryConfiguration: common.NoRetryConfigurationDetails };
   const clients = {
     compute: new ComputeClient(parameters, configuration),
+    management: new ComputeManagementClient(parameters, configuration),
+    dns: new DnsClient(parameters, configuration),
+    events: new EventsClient(parameters, configuration),
     network: new VirtualNetworkClient(parameters, configuration),
     identity: new IdentityClient(parameters, configuration),
     limits: new LimitsClient(parameters, configuration),
@@ -52,3 +57,14 @@ export function connect(credentials: common.AuthenticationDetailsProvider) {
 }
 
 export type Clients = ReturnType<typeof connect>;
+
+// The SDK's circuit breakers have timers that would keep the process alive.
+export function exitAfter(work: Promise<void>): void {
+  work.then(
+    () => process.exit(0),
+    (error: unknown) => {
+      console.error(error);
+      process.exit(1);
+    },
+  );
+}

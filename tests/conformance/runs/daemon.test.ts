@@ -4,7 +4,14 @@ import { test } from "node:test";
 import { neverSeen, providerOperations } from "../judge/coverage";
 import { judgeAll, succeeded, urlOf, type Call } from "../judge/judge";
 import { isObject } from "../judge/schema";
-import { FULL_SUBNET, clusterFile } from "./cluster";
+import {
+  FULL_SUBNET,
+  IMAGE_URL,
+  PERMANENT_TYPES,
+  STACK_TAGS,
+  clusterFile,
+  permanentFile,
+} from "./cluster";
 import { eventually } from "./eventually";
 import { Sandbox } from "./sandbox";
 
@@ -62,6 +69,37 @@ async function failToBoot(sandbox: Sandbox): Promise<void> {
   await sent(sandbox, "DeleteConsoleHistory");
 }
 
+async function runEveryForm(sandbox: Sandbox): Promise<void> {
+  const clusters = (...words: string[]) => sandbox.exec("mgmt", "clusters", ...words);
+  for (const name of Object.keys(PERMANENT_TYPES)) {
+    const cluster = `--cluster=${name}-a`;
+    clusters("create", cluster, `--instancetype=${name}`, "--count=2");
+    clusters("resize", cluster, "--count=3");
+    clusters("resize", cluster, "--count=2", "--yes");
+  }
+  sandbox.exec("mgmt", "fabrics", "list", "--full");
+  await sent(sandbox, "PatchZoneRecords");
+  await sent(sandbox, "UpdateInstance");
+  sandbox.exec("mgmt", "nodes", "reboot", "--fields=cluster_name=pool-a", "--yes", "--no-wait");
+  await sent(sandbox, "InstanceAction");
+  for (const name of Object.keys(PERMANENT_TYPES)) {
+    clusters("delete", `--cluster=${name}-a`, "--yes");
+  }
+}
+
+function useLoginAndImages(sandbox: Sandbox): void {
+  sandbox.exec("mgmt", "login", "create", "--configuration=door", "--count=1", "--names=door-a");
+  sandbox.exec("mgmt", "images", "create", `--url=${IMAGE_URL}`, "--name=gpu");
+  sandbox.exec("mgmt", "images", "add-shape", "--image=gpu", "--shape=BM.GPU.H100.8");
+}
+
+function adoptStack(sandbox: Sandbox): void {
+  sandbox.runClient("old-stack.js");
+  // The timer would be the host's.
+  const stack = `--controller-name=${STACK_TAGS.controller_name}`;
+  sandbox.exec("mgmt", "adopt", stack, "--keep=timer", "--yes");
+}
+
 test("The daemon sends every operation of its provider, and each call fits the SDK", async () => {
   const calls: Call[] = [];
   const judge = (sandbox: Sandbox) => {
@@ -73,6 +111,12 @@ test("The daemon sends every operation of its provider, and each call fits the S
     await launchEveryKind(sandbox);
     await failLate(sandbox);
     await removeRdmaType(sandbox);
+    judge(sandbox);
+  });
+  await Sandbox.with(permanentFile(), ["--no-slurm"], async (sandbox) => {
+    await runEveryForm(sandbox);
+    useLoginAndImages(sandbox);
+    adoptStack(sandbox);
     judge(sandbox);
   });
   // Only Slurm has jobs, and gives up on a boot.

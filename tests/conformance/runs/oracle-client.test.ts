@@ -1,15 +1,11 @@
 // Oracle's client, with its own signatures, against the emulator.
 import assert from "node:assert/strict";
-import { join } from "node:path";
 import { test } from "node:test";
 import { emulatorOperations, neverSeen } from "../judge/coverage";
 import { judgeAll, succeeded, urlOf } from "../judge/judge";
 import { FEDERATION, documentedInstanceActions } from "../judge/operations";
 import { FULL_SUBNET, clusterFile } from "./cluster";
 import { Sandbox } from "./sandbox";
-
-const TRUSTING_THE_EMULATOR = ["sh", "-c", 'NODE_EXTRA_CA_CERTS=$OCI_CA_FILE exec "$@"', "sh"];
-const TOUR = [process.execPath, "--enable-source-maps", join(__dirname, "tour.js")];
 
 function tourAs(signer: "user" | "instance"): Promise<void> {
   return Sandbox.with(clusterFile(), ["--no-slurm"], (sandbox) => {
@@ -18,7 +14,7 @@ function tourAs(signer: "user" | "instance"): Promise<void> {
     const earlier = sandbox.calls().length;
     sandbox.fault("subnet-full", `subnet=${FULL_SUBNET}`);
     const metadataUrl = signer === "instance" ? [sandbox.settings().oci.metadata_url] : [];
-    sandbox.exec(...TRUSTING_THE_EMULATOR, ...TOUR, ...metadataUrl);
+    sandbox.runClient("tour.js", ...metadataUrl);
 
     const calls = sandbox.calls().slice(earlier);
     assert.deepEqual(judgeAll(calls), []);

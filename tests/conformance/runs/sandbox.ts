@@ -6,6 +6,7 @@ import { join } from "node:path";
 import type { Call } from "../judge/judge";
 
 const PROGRAM = join(process.env.MGMT_BIN_DIR ?? "", "mgmt-sandbox");
+const TRUSTING_THE_EMULATOR = ["sh", "-c", 'NODE_EXTRA_CA_CERTS=$OCI_CA_FILE exec "$@"', "sh"];
 
 interface DaemonSettings {
   oci: { metadata_url: string };
@@ -50,6 +51,12 @@ export class Sandbox {
 
   exec(...words: string[]): string {
     return this.command("exec", "--", ...words);
+  }
+
+  // Runs one of this folder's programs, which call the emulator with Oracle's client.
+  runClient(program: string, ...words: string[]): void {
+    const node = [process.execPath, "--enable-source-maps"];
+    this.exec(...TRUSTING_THE_EMULATOR, ...node, join(__dirname, program), ...words);
   }
 
   fault(...words: string[]): void {

@@ -4,12 +4,13 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { models } from "oci-core";
 import { models as workModels } from "oci-workrequests";
-import { apiKey, connect, instancePrincipal, type Clients } from "./clients";
-import { COMPARTMENT, DOMAIN, FULL_SUBNET, IMAGE, RESERVATION, SUBNET } from "./cluster";
+import { apiKey, connect, exitAfter, instancePrincipal, type Clients } from "./clients";
+import { COMPARTMENT, DOMAIN, FULL_SUBNET, IMAGE, PLACE, RESERVATION, SUBNET } from "./cluster";
 import { eventually } from "./eventually";
+import { useImages, useMarketplace, useRule, useZone } from "./tour-of-catalogs";
+import { useClusterNetwork, useMemoryCluster, usePool } from "./tour-of-sets";
 
 const State = models.Instance.LifecycleState;
-const PLACE = { compartmentId: COMPARTMENT, availabilityDomain: DOMAIN };
 const FLEXIBLE = { shape: "VM.Standard.E5.Flex", shapeConfig: { ocpus: 2 } };
 
 type Details = Partial<models.LaunchInstanceDetails>;
@@ -181,13 +182,8 @@ async function tour(metadataUrl: string | undefined): Promise<void> {
   }
   await useComputeCluster(oci);
   await failLate(oci);
+  for (const step of [usePool, useClusterNetwork, useMemoryCluster]) await step(oci);
+  for (const step of [useImages, useMarketplace, useZone, useRule]) await step(oci);
 }
 
-// The SDK's circuit breakers have timers that would keep the process alive.
-tour(process.argv[2]).then(
-  () => process.exit(0),
-  (error: unknown) => {
-    console.error(error);
-    process.exit(1);
-  },
-);
+exitAfter(tour(process.argv[2]));

@@ -9,25 +9,6 @@ namespace {
 
 constexpr char kBegunMark[] = "begun";
 
-// Arguments: method, path and body.
-constexpr char kSignedCall[] = R"sh(set -e
-value() { sed -n "s/^$1=//p" "$OCI_CONFIG_FILE"; }
-date=$(LC_ALL=C date -u '+%a, %d %b %Y %T GMT')
-digest=$(printf %s "$3" | openssl dgst -sha256 -binary | base64)
-headers="date: $date
-host: ${OCI_ENDPOINT#*//}
-content-length: ${#3}
-content-type: application/json
-x-content-sha256: $digest"
-names='(request-target) date host content-length content-type x-content-sha256'
-signature=$(printf '(request-target): %s %s\n%s' "$(echo "$1" | tr A-Z a-z)" "$2" "$headers" |
-  openssl dgst -sha256 -sign "$(value key_file)" | base64 -w0)
-key="$(value tenancy)/$(value user)/$(value fingerprint)"
-printf '%s\nauthorization: Signature version="1",keyId="%s",algorithm="rsa-sha256",headers="%s",signature="%s"\n' \
-  "$headers" "$key" "$names" "$signature" |
-  curl --silent --show-error --fail-with-body --cacert "$OCI_CA_FILE" --request "$1" --header @- \
-    --data-binary "$3" "$OCI_ENDPOINT$2")sh";
-
 Words LinesOf(const std::string& text) { return absl::StrSplit(text, '\n', absl::SkipEmpty()); }
 
 Words JobsIn(const Sandbox& box, const std::string& states) {
@@ -159,12 +140,6 @@ Json Where(const Json& objects, const std::string& pointer, const Json& value) {
     if (object.contains(at) && object[at] == value) found.push_back(object);
   }
   return found;
-}
-
-Json CallCloud(const Sandbox& box, const std::string& method, const std::string& path,
-               const Json& body) {
-  return Json::parse(box.Run({"sh", "-c", kSignedCall, "call", method, "/20160918" + path,
-                              body.is_null() ? "" : body.dump()}));
 }
 
 void HoldEnrolment(const Sandbox& box) {

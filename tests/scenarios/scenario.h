@@ -5,7 +5,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "tests/fixture/sandbox.h"
+#include "tests/fixture/cloud_call.h"
 
 namespace mgmt::testing {
 
@@ -48,9 +48,6 @@ std::set<std::string> Distinct(const Json& objects, const std::string& pointer);
 // The objects that have this value there.
 Json Where(const Json& objects, const std::string& pointer, const Json& value);
 
-// A call of the emulator's Core API by someone other than the daemon. `path` follows the version.
-Json CallCloud(const Sandbox& box, const std::string& method, const std::string& path,
-               const Json& body = nullptr);
 // Until faults are cleared, instances boot but their agents cannot enrol.
 void HoldEnrolment(const Sandbox& box);
 // The processes whose command line holds `text`, which should name a path of the sandbox.

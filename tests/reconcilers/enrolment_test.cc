@@ -8,6 +8,7 @@ TEST_CASE("A machine enrols once, and only from the address that the cloud repor
   View view;
   v1::Machine machine;
   machine.mutable_meta()->set_name("m");
+  machine.mutable_spec()->set_node("n-1");
   machine.mutable_status()->set_phase(v1::Machine::PROVISIONING);
   const auto store = [&] { view.Apply({"m", std::optional(machine)}); };
   const auto enrol = [&](const std::string& address, const std::string& key) {

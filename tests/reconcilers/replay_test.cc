@@ -6,15 +6,23 @@ namespace {
 
 TEST_CASE("A seed replays its run exactly") {
   const uint64_t seed = GENERATE(1, 2, 3);
-  const uint64_t digest = RunSeed(seed, false).digest;
-  CHECK(RunSeed(seed, false).digest == digest);
-  CHECK(RunSeed(seed + 10, false).digest != digest);
+  const auto run = GENERATE(&RunSeed, &RunPermanentSeed);
+  const uint64_t digest = run(seed, false).digest;
+  CHECK(run(seed, false).digest == digest);
+  CHECK(run(seed + 10, false).digest != digest);
 }
 
 TEST_CASE("Seeds that once broke a rule still pass") {
   const uint64_t seed =
       GENERATE(4, 14, 61, 94, 170, 421, 1098, 1181, 1780, 2106, 2523, 2632, 10639);
   const std::string violation = RunSeed(seed, false).violation;
+  CAPTURE(seed, violation);
+  CHECK(violation.empty());
+}
+
+TEST_CASE("Seeds of permanent clusters that once broke a rule still pass") {
+  const uint64_t seed = GENERATE(78, 86, 95, 136, 146, 231, 259, 391);
+  const std::string violation = RunPermanentSeed(seed, false).violation;
   CAPTURE(seed, violation);
   CHECK(violation.empty());
 }

@@ -1,13 +1,14 @@
 # Optimised, because the number of seeds that a run covers is what counts.
 set(MGMT_OPTIMIZE -O2)
-mgmt_library(simulation FOLDERS . USES loop)
+mgmt_library(simulation FOLDERS . permanent USES loop BY_FOLDER)
 add_library(simulate_main OBJECT main.cc)
 target_link_libraries(simulate_main PUBLIC simulation)
 mgmt_program(simulate "${PROJECT_SOURCE_DIR}/cmake/headers.cc" HEADERS proto USES simulate_main)
 add_test(NAME simulation COMMAND simulate 1 300)
+add_test(NAME simulation_permanent COMMAND simulate --permanent 1 300)
 
-# break_rule(NAME FILE FROM TO SYMPTOM) builds the simulation with one safeguard taken out of a copy
-# of FILE. The test passes only if a seed catches that, with the symptom.
+# break_rule(NAME FILE FROM TO SYMPTOM [--permanent]) builds the simulation with one safeguard taken
+# out of a copy of FILE. The test passes only if a seed catches that, with the symptom.
 add_custom_target(broken_rules)
 function(broken_copy copy file from to)
   set(source "${PROJECT_SOURCE_DIR}/${file}")
@@ -22,7 +23,7 @@ function(break_rule name file from to symptom)
   mgmt_program(${name} ${name}.cc HEADERS proto USES simulate_main)
   set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
   add_dependencies(broken_rules ${name})
-  add_test(NAME ${name} COMMAND ${name} 1 5000 CONFIGURATIONS broken_rules)
+  add_test(NAME ${name} COMMAND ${name} ${ARGN} 1 5000 CONFIGURATIONS broken_rules)
   set_tests_properties(${name} PROPERTIES LABELS broken_rules
                        PASS_REGULAR_EXPRESSION "broke a rule: .*(${symptom})")
 endfunction()
@@ -41,7 +42,7 @@ break_rule(repeat_unknown_outcome reconcilers/machine/provision.cc
   "if (!context.Fresh(listing, since)) return Fate::kKeep" "return Fate::kForget"
   "second instance")
 break_rule(match_by_name reconcilers/machine/provision.cc
-  "instance.machine == machine.meta().name() &&" " "
+  "instances_by_machine.Get(machine.meta().name())" "instances_by_node.Get(machine.spec().node())"
   "not ours to end|second instance|settle|under job|healthy")
 break_rule(trust_partial_listing reconcilers/observe.cc
   "if (ended) seen.instance.state = Instance::State::kTerminating" "seen.instance.state = Instance::State::kTerminated"
@@ -73,3 +74,25 @@ break_rule(mix_places reconcilers/prolog.cc
 break_rule(end_unlisted_machines reconcilers/machine/watch.cc
   "if (!seen || (seen->instance.live() &&" "if (!seen || (!seen->missing_since && seen->instance.live() &&"
   "healthy|under job")
+
+break_rule(trust_member_lists reconcilers/scale_set/scale_set.cc
+  "ToTime(status_.short_since()) + kListingLag" "ToTime(status_.short_since())"
+  "choose a victim|no request named" --permanent)
+break_rule(end_any_surplus reconcilers/cluster/cluster.cc
+  "!deleting && !IsNew(*machine)" "false"
+  "no request named" --permanent)
+break_rule(end_without_draining reconcilers/machine/terminate.cc
+  "|| !IsClosedFor(*node, kLeavingReason)" " "
+  "terminated under job" --permanent)
+break_rule(reboot_under_jobs reconcilers/machine/reboot.cc
+  "(*node)->busy() && !reboot.forced()" "false"
+  "rebooted under job" --permanent)
+break_rule(resume_any_drain reconcilers/machine/reboot.cc
+  "HasOwnReason(**node, kRebootingReason)" "(*node)->drain"
+  "administrator's drain" --permanent)
+break_rule(reopen_enrolment reconcilers/cluster/intake.cc
+  "(at_work || renamed) &&" "false &&"
+  "enrolment is open" --permanent)
+break_rule(keep_templates reconcilers/scale_set/scale_set.cc
+  "if (status_.deleting()) return" "if (status_.deleting()) return true ? Fate::kForget :"
+  "template[0-9]+ has leaked" --permanent)

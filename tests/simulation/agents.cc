@@ -6,13 +6,20 @@
 namespace mgmt::simulation {
 
 void World::Boot(const CloudWorld::Record& record) {
-  if (Bites(faults.hang_boot, "hung boot")) return;
-  agents_[record.instance.id];
+  if (record.reboots == 0 && Bites(faults.hang_boot, "hung boot")) return;
+  const Life& life = lives_[record.instance.id];
+  if (life.own_slurmd) RunSlurmd(*life.own_slurmd);
+  if (!record.planted || life.has_certificate) StartAgent(record);
+}
+
+void World::StartAgent(const CloudWorld::Record& record) {
+  agents_[record.instance.id].machine = MachineNameOf(record.instance);
   WakeAgent(record.instance.id);
 }
 
 void World::Halt(const CloudWorld::Record& record) {
   slurm.Silence(record.instance.id);
+  if (!record.offer.cluster().empty()) TickSlurm();
   Disconnect(record.instance.id);
   agents_.erase(record.instance.id);
 }
@@ -21,10 +28,9 @@ void World::Disconnect(const std::string& instance) {
   const auto found = agents_.find(instance);
   if (found == agents_.end()) return;
   if (std::exchange(found->second.connected_in, 0) != host.life() || !host.running()) return;
-  host.engine().Observe(
-      [machine = cloud.records().at(instance).instance.machine](View& view, absl::Time now) {
-        return ObserveStream(machine, false, now, view);
-      });
+  host.engine().Observe([machine = found->second.machine](View& view, absl::Time now) {
+    return ObserveStream(machine, false, now, view);
+  });
 }
 
 void World::CutOffAgents() {
@@ -46,13 +52,23 @@ void World::WakeAgent(const std::string& instance) {
   });
 }
 
+void World::NoteMachine(const std::string& name, const View& view) {
+  if (const auto* machine = view.Find<v1::Machine>(name)) CheckMachine(*machine, view);
+  for (auto& [instance, agent] : agents_) {
+    if (agent.machine != name || cloud.records().at(instance).instance.on_demand) continue;
+    if (!view.Find<v1::Machine>(name)) agent.connected_in = 0;
+    WakeAgent(instance);
+  }
+}
+
 bool World::StepAgent(const CloudWorld::Record& record, Agent& agent) {
   if (!host.running() || faults.agents_cut_off) return true;
   const std::string id = record.instance.id;
-  const std::string name = record.instance.machine;
+  const std::string name = agent.machine;
+  const bool permanent = !record.instance.on_demand;
   const std::shared_ptr<const Snapshot> snapshot = host.snapshot();
   const View& view = snapshot->view;
-  if (!agent.enrolled) {
+  if (!lives_[id].has_certificate) {
     if (absl::IsUnavailable(MayEnrol(name, record.address, id, view))) {
       host.engine().Observe(
           [=](View& live, absl::Time now) { return ObserveKnock(name, now, live); });
@@ -60,19 +76,20 @@ bool World::StepAgent(const CloudWorld::Record& record, Agent& agent) {
     }
     host.Submit([=, address = record.address](
                     Context& context) { return EnrolMachine(name, address, id, context); },
-                [=, this] {
-                  if (agents_.contains(id)) agents_.at(id).enrolled = true;
-                });
+                [=, this] { lives_[id].has_certificate = true; });
     return true;
   }
   const auto* machine = view.Find<v1::Machine>(name);
-  if (!machine) return true;
+  if (!machine) return !permanent;
   if (std::exchange(agent.connected_in, host.life()) != host.life()) {
-    host.engine().Observe([=, progress = agent.progress](View& live, absl::Time now) {
-      if (progress) ObserveProgress(name, *progress, now, live);
-      return ObserveStream(name, true, now, live);
-    });
+    host.engine().Observe(
+        [=, progress = agent.progress, facts = FactsOf(record)](View& live, absl::Time now) {
+          if (permanent) ObserveFacts(name, facts, live);
+          if (progress) ObserveProgress(name, *progress, now, live);
+          return ObserveStream(name, true, now, live);
+        });
   }
+  if (permanent) return FollowAssignment(record, agent, view);
   const int64_t generation = machine->status().slurmd_generation();
   if (view.node_files && !IsEnding(*machine) && !IsReady(*machine) &&
       generation > agent.generation) {

@@ -22,6 +22,13 @@ struct Pages {
 
 }  // namespace
 
+bool Destroys(const Effect& effect) {
+  return std::holds_alternative<TerminateInstance>(effect) ||
+         std::holds_alternative<RemoveMember>(effect) ||
+         std::holds_alternative<DeleteScaleSet>(effect) ||
+         std::holds_alternative<RebootInstance>(effect);
+}
+
 bool CloudWorld::Bites(int percent, const char* fault) {
   if (percent == 0 || !timeline_.Chance(percent)) return false;
   journal_.Met(fault);
@@ -41,8 +48,7 @@ void CloudWorld::Send(const Effect& effect, const std::any& progress,
                                                 : timeline_.Seconds(0.01, 0.2);
   };
   // A slow termination would be no fault of ours: nothing can recall a call that has left.
-  const bool urgent = std::holds_alternative<TerminateInstance>(effect);
-  timeline_.After(urgent ? absl::Milliseconds(10) : latency(), [=, this] {
+  timeline_.After(Destroys(effect) ? absl::Milliseconds(10) : latency(), [=, this] {
     Reply reply = Serve(effect, progress);
     timeline_.After(latency(), [done, reply = std::move(reply)] { done(reply); });
   });
@@ -72,16 +78,23 @@ int CloudWorld::Count(const std::string& zone) const {
   }));
 }
 
-std::optional<Failure> CloudWorld::Refuse(const v1::Offer& offer) {
-  const auto capacity = faults.capacity.find(offer.zone());
+std::optional<Failure> CloudWorld::RefuseAtOnce(const std::string& group) {
   if (faults.bad_configuration && Bites(100, "bad configuration")) {
     return Failure{Cause::kInvalid, "no such image"};
   }
+  const bool exists =
+      std::ranges::any_of(groups_, [&](const auto& entry) { return entry.second.id == group; });
+  if (group.starts_with("group-") && !exists) return Failure{Cause::kNotFound, "no such group"};
+  return std::nullopt;
+}
+
+std::optional<Failure> CloudWorld::Refuse(const v1::Offer& offer) {
+  const auto capacity = faults.capacity.find(offer.zone());
   if (faults.service_limit && Count("") >= *faults.service_limit && Bites(100, "service limit")) {
     return Failure{Cause::kServiceLimit, "core-count is exceeded"};
   }
   if (((capacity != faults.capacity.end() && Count(offer.zone()) >= capacity->second) ||
-       (offer.preemptible() && faults.no_preemptible)) &&
+       (offer.preemptible() && faults.no_preemptible) || FreeHosts(offer) == 0) &&
       Bites(100, "no capacity")) {
     return Failure{Cause::kNoCapacity, "Out of host capacity."};
   }
@@ -92,19 +105,27 @@ Reply CloudWorld::Handle(const LaunchInstance& launch, const std::any&) {
   if (const auto known = tokens_.find(launch.machine); known != tokens_.end()) {
     return Outcome(Launched{records_.at(known->second).instance});
   }
+  if (const std::optional<Failure> refusal = RefuseAtOnce(launch.group)) return Outcome(*refusal);
   if (const std::optional<Failure> refusal = Refuse(launch.offer)) return Outcome(*refusal);
   hooks_.launching(launch);
-  const std::string id = Plant({.controller_id = kControllerId,
-                                .machine = launch.machine,
-                                .node = launch.node,
-                                .instance_type = launch.instance_type,
-                                .on_demand = true},
-                               launch.offer);
-  Record& record = records_.at(id);
-  record.planted = false;
-  record.group = launch.group;
+  const Record& record = Make({.controller_id = kControllerId,
+                               .machine = launch.machine,
+                               .node = launch.node,
+                               .instance_type = launch.instance_type,
+                               .on_demand = launch.offer.cluster().empty(),
+                               .cluster = launch.offer.cluster(),
+                               .display_name = launch.node},
+                              launch.offer, launch.group);
+  tokens_[launch.machine] = record.instance.id;
+  return Outcome(Launched{record.instance});
+}
+
+const CloudWorld::Record& CloudWorld::Make(const Instance& tags, const v1::Offer& offer,
+                                           const std::string& group) {
+  Record& record = records_.at(Plant(tags, offer));
+  record.planted = tags.controller_id != kControllerId;
+  record.group = group;
   record.instance.state = State::kProvisioning;
-  tokens_[launch.machine] = id;
   if (Bites(faults.hide_new, "hidden new instance")) record.visible_at += timeline_.Seconds(5, 90);
   if (Bites(faults.late_failure, "late failure")) {
     record.late_failure = timeline_.Chance(50) ? Failure{Cause::kSubnetFull, "no free address"}
@@ -116,7 +137,7 @@ Reply CloudWorld::Handle(const LaunchInstance& launch, const std::any&) {
     record.instance.state = State::kRunning;
     hooks_.booted(record);
   });
-  return Outcome(Launched{record.instance});
+  return record;
 }
 
 std::string CloudWorld::Plant(Instance instance, const v1::Offer& offer) {
@@ -125,21 +146,28 @@ std::string CloudWorld::Plant(Instance instance, const v1::Offer& offer) {
   instance.shape = offer.shape();
   instance.zone = offer.zone();
   instance.preemptible = offer.preemptible();
-  // The lowest free address, so that addresses are reused at once.
+  instance.image = offer.image();
+  // The lowest free address and tray, so that both are reused at once.
   std::set<std::string> taken;
+  std::set<int> trays;
   for (const auto& [id, record] : records_) {
-    if (record.instance.state != State::kTerminated) taken.insert(record.address);
+    if (record.instance.state == State::kTerminated) continue;
+    taken.insert(record.address);
+    if (record.offer.fabric() == offer.fabric()) trays.insert(record.tray);
   }
+  int tray = offer.fabric().empty() ? 0 : 1;
+  while (tray > 0 && trays.contains(tray)) ++tray;
   int host = 2;
   while (taken.contains(absl::StrCat("10.0.0.", host))) ++host;
-  journal_.Log(
-      absl::StrCat("cloud: ", instance.id, " is made for ", instance.node, " in ", offer.zone()));
+  journal_.Log(absl::StrCat("cloud: ", instance.id, " is made for ", instance.node,
+                            instance.cluster, " in ", offer.zone(), " at .", host));
   records_[instance.id] = {.instance = instance,
                            .offer = offer,
                            .address = absl::StrCat("10.0.0.", host),
                            .created_at = timeline_.now(),
                            .visible_at = timeline_.now(),
-                           .planted = true};
+                           .planted = true,
+                           .tray = tray};
   return instance.id;
 }
 
@@ -149,6 +177,7 @@ void CloudWorld::End(const std::string& id) {
   journal_.Log("cloud: " + id + " ends");
   record.instance.state = State::kTerminating;
   hooks_.halted(record);
+  sets.NoteEnd(id);
   if (faults.termination_time > absl::Minutes(1)) journal_.Met("slow termination");
   timeline_.After(faults.termination_time, [this, &record] {
     record.instance.state = State::kTerminated;
@@ -162,6 +191,11 @@ void CloudWorld::Stop(const std::string& id) {
   hooks_.halted(record);
 }
 
+void CloudWorld::ForgetTokens() {
+  tokens_.clear();
+  sets.ForgetTokens();
+}
+
 std::vector<std::string> CloudWorld::Live() const {
   std::vector<std::string> ids;
   for (const auto& [id, record] : records_) {
@@ -170,23 +204,33 @@ std::vector<std::string> CloudWorld::Live() const {
   return ids;
 }
 
+bool CloudWorld::HasForgotten(const std::string& id) const {
+  return timeline_.now() >= records_.at(id).ended_at + kListedAfterEnd;
+}
+
 const CloudWorld::Record* CloudWorld::Visible(const std::string& id) {
   const Record& record = records_.at(id);
-  const absl::Time now = timeline_.now();
-  return now >= record.visible_at && now < record.ended_at + kListedAfterEnd ? &record : nullptr;
+  return timeline_.now() >= record.visible_at && !HasForgotten(id) ? &record : nullptr;
+}
+
+void CloudWorld::EndForDaemon(const std::string& id) {
+  if (records_.at(id).instance.live()) hooks_.terminating(records_.at(id));
+  End(id);
+}
+
+Outcome CloudWorld::Terminate(const std::string& id) {
+  if (!Visible(id)) return NoSuchInstance();
+  EndForDaemon(id);
+  return Succeeded{};
 }
 
 Reply CloudWorld::Handle(const TerminateInstance& terminate, const std::any&) {
-  const Record* record = Visible(terminate.instance_id);
-  if (!record) return Fail(Cause::kNotFound, "not found");
-  if (record->instance.live()) hooks_.terminating(*record);
-  End(terminate.instance_id);
-  return Outcome(Succeeded{});
+  return Terminate(terminate.instance_id);
 }
 
 Reply CloudWorld::Handle(const GetInstance& get, const std::any&) {
   const Record* record = Visible(get.instance_id);
-  return record ? Outcome(record->instance) : Fail(Cause::kNotFound, "not found");
+  return record ? Outcome(record->instance) : Outcome(NoSuchInstance());
 }
 
 Reply CloudWorld::Handle(const ListInstances&, const std::any& progress) {
@@ -236,9 +280,25 @@ Reply CloudWorld::Handle(const CaptureConsole& capture, const std::any&) {
 }
 
 Reply CloudWorld::Handle(const EnsureGroup& group, const std::any&) {
-  return Outcome("group-" + group.name);
+  if (!groups_.contains(group.name)) {
+    groups_[group.name] = {absl::StrCat("group-", ++group_count_), group.offer.cluster(),
+                           timeline_.now()};
+  }
+  return Outcome(groups_.at(group.name).id);
 }
 
-Reply CloudWorld::Handle(const DeleteGroup&, const std::any&) { return Outcome(Succeeded{}); }
+Reply CloudWorld::Handle(const DeleteGroup& group, const std::any&) {
+  const auto found = groups_.find(group.name);
+  if (found == groups_.end()) return Outcome(Succeeded{});
+  const auto is_inside = [&](const auto& entry) {
+    return entry.second.group == found->second.id && entry.second.ended_at > timeline_.now();
+  };
+  if (std::ranges::any_of(records_, is_inside) || std::ranges::any_of(sets.all(), is_inside)) {
+    return Fail(Cause::kUnavailable, "the group is not empty");
+  }
+  journal_.Log("cloud: " + found->second.id + " is deleted");
+  groups_.erase(found);
+  return Outcome(Succeeded{});
+}
 
 }  // namespace mgmt::simulation

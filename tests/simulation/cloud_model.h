@@ -8,10 +8,15 @@
 
 #include "providers/provider.h"
 #include "tests/simulation/journal.h"
+#include "tests/simulation/permanent/scale_set_model.h"
 
 namespace mgmt::simulation {
 
 inline constexpr char kControllerId[] = "simulated";
+inline constexpr char kFabricPrefix[] = "fabric";
+
+// Whether it ends or interrupts instances.
+bool Destroys(const Effect& effect);
 
 class CloudWorld {
  public:
@@ -28,12 +33,37 @@ class CloudWorld {
     std::optional<Failure> late_failure;
     // Not made by the daemon.
     bool planted = false;
+    // Its place in its fabric's rack, from 1.
+    int tray = 0;
+    int reboots = 0;
+  };
+
+  struct Group {
+    std::string id;
+    // Empty for one of on-demand nodes.
+    std::string cluster;
+    absl::Time created_at;
+  };
+
+  struct DnsKey {
+    std::string zone;
+    std::string domain;
+    std::string address;
+    auto operator<=>(const DnsKey&) const = default;
+  };
+  struct DnsEntry {
+    int ttl = 0;
+    absl::Time written_at;
+    bool planted = false;
   };
 
   struct Hooks {
     // Before the call takes effect.
     std::function<void(const LaunchInstance&)> launching;
     std::function<void(const Record&)> terminating;
+    std::function<void(const Record&)> rebooting;
+    std::function<void(const Record&)> touching;
+    std::function<void(const Record&, bool as_ours)> tagging;
     std::function<void(const Record&)> booted;
     // Its processes are gone.
     std::function<void(const Record&)> halted;
@@ -53,6 +83,13 @@ class CloudWorld {
     int hide_address = 0;
     int hide_new = 0;
     int late_failure = 0;
+    int slow_reboot = 0;
+    int fail_dns = 0;
+    // Of a scale set's changes, and of its members.
+    int slow_scaling = 0;
+    int hang_set = 0;
+    int fail_set = 0;
+    int lag_members = 0;
     // Calls a second, or zero.
     int throttle = 0;
     absl::Duration termination_time = absl::Seconds(2);
@@ -64,7 +101,10 @@ class CloudWorld {
   };
 
   CloudWorld(Timeline& timeline, Journal& journal, Hooks hooks)
-      : timeline_(timeline), journal_(journal), hooks_(std::move(hooks)) {}
+      : sets(timeline, journal, *this),
+        timeline_(timeline),
+        journal_(journal),
+        hooks_(std::move(hooks)) {}
 
   void Send(const Effect& effect, const std::any& progress, std::function<void(Reply)> done);
 
@@ -72,17 +112,30 @@ class CloudWorld {
   std::string Plant(Instance instance, const v1::Offer& offer);
   void End(const std::string& id);
   void Stop(const std::string& id);
-  void ForgetTokens() { tokens_.clear(); }
+  void Reboot(const std::string& id);
+  void ForgetTokens();
 
   const std::map<std::string, Record>& records() const { return records_; }
   std::vector<std::string> Live() const;
+  // Whether it ended so long ago that no reply has it.
+  bool HasForgotten(const std::string& id) const;
+  // By name.
+  const std::map<std::string, Group>& groups() const { return groups_; }
+  // The scale set that occupies the fabric, or empty.
+  std::string SetOn(const std::string& fabric) const;
 
+  ScaleSetWorld sets;
+  std::map<DnsKey, DnsEntry> dns;
+  // How many hosts there are of a fabric, or else of a shape. What is not named has no limit.
+  std::map<std::string, int> hosts;
   Faults faults;
   absl::Duration boot_time = absl::Seconds(10);
   size_t page_size = 1000;
   int calls = 0;
 
  private:
+  friend class ScaleSetWorld;
+
   Reply Serve(const Effect& effect, const std::any& progress);
   Reply Handle(const LaunchInstance& launch, const std::any&);
   Reply Handle(const TerminateInstance& terminate, const std::any&);
@@ -94,15 +147,34 @@ class CloudWorld {
   Reply Handle(const CaptureConsole& capture, const std::any&);
   Reply Handle(const EnsureGroup& group, const std::any&);
   Reply Handle(const DeleteGroup& group, const std::any&);
+  Reply Handle(const ListFabrics& list, const std::any&);
+  Reply Handle(const ReadCapacity& read, const std::any&);
+  Reply Handle(const RenameInstance& rename, const std::any&);
+  Reply Handle(const TagInstance& tag, const std::any&);
+  Reply Handle(const RebootInstance& reboot, const std::any&);
+  Reply Handle(const PatchDns& patch, const std::any&);
   template <typename E>
-  Reply Handle(const E&, const std::any&) {
-    journal_.Violation("the cloud was sent an effect that is not its own");
-    return Outcome(Succeeded{});
+  Reply Handle(const E& effect, const std::any&) {
+    if constexpr (requires { effect.set; }) {
+      return sets.Handle(effect);
+    } else {
+      journal_.Violation("the cloud was sent an effect that is not its own");
+      return Outcome(Succeeded{});
+    }
   }
+
+  // A new instance, which boots or fails later.
+  const Record& Make(const Instance& tags, const v1::Offer& offer, const std::string& group);
+  Outcome Terminate(const std::string& id);
+  void EndForDaemon(const std::string& id);
+  static Failure NoSuchInstance() { return {Failure::Kind::kNotFound, "not found"}; }
 
   bool Bites(int percent, const char* fault);
   bool IsThrottled();
+  // What is wrong with a request itself, and what keeps an instance from being made.
+  std::optional<Failure> RefuseAtOnce(const std::string& group);
   std::optional<Failure> Refuse(const v1::Offer& offer);
+  std::optional<int> FreeHosts(const v1::Offer& offer) const;
   int Count(const std::string& zone) const;
   const Record* Visible(const std::string& id);
 
@@ -111,6 +183,8 @@ class CloudWorld {
   const Hooks hooks_;
   std::map<std::string, Record> records_;
   std::map<std::string, std::string> tokens_;
+  std::map<std::string, Group> groups_;
+  int group_count_ = 0;
   int64_t throttle_second_ = 0;
   int calls_in_second_ = 0;
 };

@@ -107,14 +107,21 @@ void ControllerHost::Send(const Effect& effect, const std::any& progress,
 
 void ControllerHost::OnTurn(const Listener::Turn& turn) {
   if (dying_) return;
-  if (turn.written.contains({Kind::kController, kControllerName}) &&
+  const bool may_differ = std::ranges::any_of(turn.written, [](const Key& key) {
+    return key.kind == Kind::kController || key.kind == Kind::kCluster;
+  });
+  if ((may_differ || copied_in_ != life_) &&
       turn.after.view.controller().spec().slurm_generation() > 0) {
     copy_ = DeclarationOf(turn.after.view);
+    copied_in_ = life_;
+  }
+  for (const Key& key : turn.written) {
+    if (key.kind == Kind::kMachine) hooks_.wrote_machine(key.name, turn.after.view);
   }
   for (const v1::Event& event : turn.events) {
     ++events[event.reason()];
-    journal_.Log(absl::StrCat("mgmtd: ", event.reason(), " ", event.node(), " ",
-                              event.instance_id(), " ", event.message()));
+    journal_.Log(absl::StrCat("mgmtd: ", event.reason(), " ", event.cluster(), " ", event.node(),
+                              " ", event.instance_id(), " ", event.message()));
   }
 }
 

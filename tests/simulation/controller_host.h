@@ -18,6 +18,8 @@ class ControllerHost : private storage::Store, private Provider, private Listene
     std::function<void(const Effect&, const std::any&, std::function<void(Reply)>)> send;
     // The daemon's connections have closed.
     std::function<void()> died;
+    // A machine's record has changed or gone.
+    std::function<void(const std::string&, const View&)> wrote_machine;
   };
 
   ControllerHost(Timeline& timeline, Journal& journal, Hooks hooks);
@@ -42,6 +44,8 @@ class ControllerHost : private storage::Store, private Provider, private Listene
   bool IsOnDisk(const char* kind, const std::string& name) const {
     return on_disk_.contains({kind, name});
   }
+
+  const std::optional<v1::Declaration>& copy() const { return copy_; }
 
   Crash crash = Crash::kNone;
   bool disk_full = false;
@@ -73,6 +77,7 @@ class ControllerHost : private storage::Store, private Provider, private Listene
   int ids_ = 0;
   std::set<std::pair<std::string, std::string>> on_disk_;
   std::optional<v1::Declaration> copy_;
+  int copied_in_ = 0;
 };
 
 }  // namespace mgmt::simulation

@@ -21,9 +21,13 @@ struct RunReport {
   std::map<std::string, int> met;
 };
 
+// On-demand nodes alone.
 RunReport RunSeed(uint64_t seed, bool verbose);
+// Permanent clusters and their users, and sometimes on-demand nodes beside them.
+RunReport RunPermanentSeed(uint64_t seed, bool verbose);
 
 // What a few hundred seeds must each meet at least once.
 std::vector<std::string> FaultNames();
+std::vector<std::string> PermanentFaultNames();
 
 }  // namespace mgmt::simulation

@@ -1,6 +1,7 @@
 // The rules, judged by the world's own truth and never by the daemon's.
 #include "absl/strings/str_cat.h"
 #include "reconcilers/offers.h"
+#include "tests/simulation/permanent/settled.h"
 #include "tests/simulation/world.h"
 
 namespace mgmt::simulation {
@@ -9,22 +10,33 @@ namespace {
 // The longest that a call is under way, and then its instance hidden.
 constexpr absl::Duration kLongestHidden = absl::Seconds(25 + 90);
 
+template <typename... E>
+bool IsOneOf(const Effect& effect) {
+  return (std::holds_alternative<E>(effect) || ...);
+}
+
 }  // namespace
 
 void World::CheckSend(const Effect& effect) {
   const auto* launch = std::get_if<LaunchInstance>(&effect);
-  const bool terminates = std::holds_alternative<TerminateInstance>(effect);
-  changes += launch || terminates || std::holds_alternative<UpdateNodes>(effect);
-  if (launch && !host.IsOnDisk("machine", launch->machine)) {
+  const auto* ensure = std::get_if<EnsureScaleSet>(&effect);
+  const auto* resize = std::get_if<ResizeScaleSet>(&effect);
+  const bool creates = launch || ensure || (resize && resize->grows);
+  const bool terminates = Destroys(effect) || IsOneOf<DeleteGroup, DeleteTemplates>(effect);
+  changes += creates || terminates ||
+             IsOneOf<UpdateNodes, ResizeScaleSet, RenameInstance, TagInstance, PatchDns>(effect);
+  if ((launch && !host.IsOnDisk("machine", launch->machine)) ||
+      (ensure && !host.IsOnDisk("scale_set", ensure->set.name))) {
     journal.Violation("a launch left before its retry token was on disk");
   }
-  if ((launch && pause_ == v1::Controller::ALL) ||
+  if ((creates && pause_ == v1::Controller::ALL) ||
       (terminates && pause_ != v1::Controller::RUNNING)) {
     journal.Violation("a pause did not hold");
   }
 }
 
 void World::CheckLaunch(const LaunchInstance& launch) {
+  if (launch.node.empty()) return;
   for (const auto& [id, record] : cloud.records()) {
     if (!record.instance.live() || record.instance.node != launch.node || record.planted) continue;
     // With its token or the database gone, an instance that no listing shows cannot be found. The
@@ -37,6 +49,7 @@ void World::CheckLaunch(const LaunchInstance& launch) {
 
 void World::CheckTermination(const CloudWorld::Record& record) {
   const Instance& instance = record.instance;
+  if (IsOurs(instance) && !record.offer.cluster().empty()) return CheckPermanentEnd(record);
   if (instance.controller_id != kControllerId || !instance.on_demand) {
     return journal.Violation(instance.id + " was terminated, and is not ours to end");
   }
@@ -50,6 +63,7 @@ void World::CheckTermination(const CloudWorld::Record& record) {
 }
 
 void World::CheckJobKill(const SlurmWorld::Job& job, const SlurmWorld::Node& node) {
+  if (node.state.dynamic && IsForced(cloud.records().at(node.instance).instance)) return;
   if (acting_for_daemon_ && !node.silent_since) {
     journal.Violation(
         absl::StrCat("job ", job.state.id, " was ended on the healthy ", node.state.name));
@@ -58,11 +72,15 @@ void World::CheckJobKill(const SlurmWorld::Job& job, const SlurmWorld::Node& nod
 
 void World::CheckJobStart(const SlurmWorld::Job& job) {
   journal.Log(absl::StrCat("slurm: job ", job.state.id, " runs"));
+  for (const std::string& name : job.state.nodes) {
+    const SlurmWorld::Node& node = slurm.nodes().at(name);
+    if (node.state.dynamic) lives_[node.instance].ran_jobs = lives_[node.instance].joined = true;
+  }
   if (!vouched_for_.contains(job.state.id) || !job.requeueable) return;
   std::map<std::string, std::string> place_of_type;
   for (const std::string& name : job.state.nodes) {
     const SlurmWorld::Node& node = slurm.nodes().at(name);
-    if (node.instance.empty() || node.silent_since) continue;
+    if (node.instance.empty() || node.silent_since || node.state.dynamic) continue;
     const CloudWorld::Record& record = cloud.records().at(node.instance);
     const std::string place = PlaceOf(record.offer) + record.group;
     if (place_of_type.emplace(node.instance_type, place).first->second != place) {
@@ -73,12 +91,14 @@ void World::CheckJobStart(const SlurmWorld::Job& job) {
 
 void World::CheckHandDrains() {
   for (auto at = drained_by_hand_.begin(); at != drained_by_hand_.end();) {
-    const SlurmNode& node = slurm.nodes().at(*at).state;
+    const SlurmWorld::Node* found = slurm.Find(*at);
     // A node that is dead or will not come must be set down to free its jobs.
-    if (node.base == SlurmNode::Base::kDown) {
+    if (!found || (found->state.dynamic ? !cloud.records().at(found->instance).instance.live()
+                                        : found->state.base == SlurmNode::Base::kDown)) {
       at = drained_by_hand_.erase(at);
       continue;
     }
+    const SlurmNode& node = found->state;
     if (!node.drain || node.reason != "by hand") {
       journal.Violation("an administrator's drain of " + node.name + " was changed");
     }
@@ -94,6 +114,7 @@ std::string World::Unsettled() const {
   std::set<std::string> in_use;
   for (const auto& [name, node] : slurm.nodes()) {
     const SlurmNode& state = node.state;
+    if (state.dynamic) continue;
     if (state.base != SlurmNode::Base::kIdle || state.drain || state.power_up_requested ||
         state.power_down_requested || state.not_responding || node.silent_since) {
       return absl::StrCat(name, " is stranded: ", state.reason);
@@ -115,9 +136,12 @@ std::string World::Unsettled() const {
     }
   }
   const std::shared_ptr<const Snapshot> snapshot = host.snapshot();
-  if (snapshot->view.All<v1::Machine>().size() != in_use.size())
-    return "a machine's record is left";
-  return snapshot->view.All<v1::Launch>().empty() ? "" : "a launch's record is left";
+  size_t stored = 0;
+  snapshot->view.All<v1::Machine>().ForEach(
+      [&](auto&, auto& each) { stored += !IsPermanent(each); });
+  if (stored != in_use.size()) return "a machine's record is left";
+  if (!snapshot->view.All<v1::Launch>().empty()) return "a launch's record is left";
+  return UnsettledClusters(*this);
 }
 
 }  // namespace mgmt::simulation

@@ -26,7 +26,7 @@ bool MarkedByOthers(const SlurmNode& node) {
 
 bool IsAvailable(const SlurmNode& node) {
   return !node.drain && node.base != Base::kDown && node.power != Power::kPoweringDown &&
-         !node.power_down_requested && !node.completing;
+         !node.power_down_requested && !node.completing && !node.reserved;
 }
 
 // Slurm's own reasons do not replace another.
@@ -50,6 +50,14 @@ void SlurmWorld::Configure(const SlurmModel& model) {
       }
     }
   }
+  for (Node* node : order_) {
+    if (node->state.dynamic) PlaceDynamic(*node);
+  }
+}
+
+const SlurmWorld::Node* SlurmWorld::Find(const std::string& node) const {
+  const auto found = nodes_.find(node);
+  return found == nodes_.end() ? nullptr : &found->second;
 }
 
 uint32_t SlurmWorld::Submit(const std::string& partition, Job job) {
@@ -204,6 +212,10 @@ void SlurmWorld::SavePower() {
   std::map<std::string, int> kept;
   for (Node* node : order_) {
     SlurmNode& state = node->state;
+    if (state.dynamic) {
+      WatchSlurmd(*node);
+      continue;
+    }
     if (state.power == Power::kPoweredDown && node->jobs.empty() && !state.power_up_requested)
       continue;
     const auto partition =
@@ -261,6 +273,9 @@ void SlurmWorld::Tick() {
 
 bool SlurmWorld::IsAtRest() const {
   return unfinished_.empty() && std::ranges::all_of(order_, [](const Node* node) {
+           if (node->state.dynamic) {
+             return node->silent_since ? node->state.base == Base::kDown : !node->awaited;
+           }
            return node->state.power == Power::kPoweredDown && !node->state.power_up_requested;
          });
 }
@@ -336,6 +351,9 @@ bool SlurmWorld::Change(Action action, Node& node, const std::string& reason) {
   const bool off =
       state.power == Power::kPoweringDown ||
       (state.power == Power::kPoweredDown && !state.busy() && !state.power_up_requested);
+  const bool powers = action == Action::kAbandon || action == Action::kLose ||
+                      action == Action::kRetire || action == Action::kPowerUp;
+  if (powers && state.dynamic) return false;
   switch (action) {
     case Action::kFence:
       if (!MarkedByOthers(state) && (!state.allocated() || state.power == Power::kUp)) {
@@ -376,15 +394,28 @@ bool SlurmWorld::Change(Action action, Node& node, const std::string& reason) {
     case Action::kPowerUp:
       if (state.power == Power::kPoweringDown) return false;
       state.power_up_requested |= off;
+      break;
+    case Action::kHold:
+      Drain(state.name, reason);
+      break;
+    case Action::kResume:
+      Resume(state.name);
+      break;
+    case Action::kRemove:
+      if (!state.dynamic) return false;
+      Down(state.name, MarkedByOthers(state) ? state.reason : reason);
+      return Delete(std::string(state.name));
   }
   return true;
 }
 
 bool SlurmWorld::Apply(const UpdateNodes& update) {
   bool done = true;
+  const std::string reason =
+      (update.action == Action::kHold ? "" : kSlurmTextPrefix) + update.reason;
   for (const std::string& name : update.nodes) {
-    done &= nodes_.contains(name) &&
-            Change(update.action, nodes_.at(name), kSlurmTextPrefix + update.reason);
+    done &= nodes_.contains(name) ? Change(update.action, nodes_.at(name), reason)
+                                  : update.action == Action::kRemove;
   }
   return done;
 }

@@ -21,6 +21,8 @@ class SlurmWorld {
     SlurmNode state;
     std::string partition;
     std::string instance_type;
+    // Of a dynamic node: its CN__ feature.
+    std::string cluster;
     std::set<uint32_t> jobs;
     // Jobs whose end its slurmd has yet to confirm.
     std::set<uint32_t> completing;
@@ -50,6 +52,18 @@ class SlurmWorld {
     std::string comment;
   };
 
+  // A `slurmd -Z`.
+  struct Slurmd {
+    std::string node;
+    std::string instance;
+    std::string address;
+    std::string instance_type;
+    std::string cluster;
+    bool drained = true;
+    // Its host has booted since it last ran.
+    bool booted = true;
+  };
+
   struct Hooks {
     std::function<void(const std::vector<std::string>&, const std::vector<SlurmJob>&)> resume;
     // Also stands for ResumeFailProgram.
@@ -77,6 +91,7 @@ class SlurmWorld {
 
   // A slurmd that has just started with -b.
   void Register(const std::string& node, const std::string& instance, bool valid = true);
+  void RegisterDynamic(const Slurmd& slurmd);
   void Silence(const std::string& instance);
 
   // As `scontrol update`.
@@ -84,6 +99,11 @@ class SlurmWorld {
   void Down(const std::string& node, const std::string& reason);
   void Resume(const std::string& node);
   void PowerDown(const std::string& node);
+  void Reserve(const std::string& node, bool reserved) {
+    nodes_.at(node).state.reserved = reserved;
+  }
+  // As `scontrol delete`. False when it is refused.
+  bool Delete(const std::string& node);
 
   // As the Slurm provider. False when it would fail.
   bool Apply(const UpdateNodes& update);
@@ -93,6 +113,13 @@ class SlurmWorld {
 
   const std::map<std::string, Node>& nodes() const { return nodes_; }
   const std::map<uint32_t, Job>& jobs() const { return jobs_; }
+  const SlurmModel& model() const { return model_; }
+  const Node* Find(const std::string& node) const;
+
+  // Slurm 22.05 drops the reason with which a node registers.
+  bool keeps_first_reason = true;
+  // ReturnToService=2.
+  bool returns_to_service = false;
 
  private:
   void Schedule(Job& job);
@@ -107,6 +134,7 @@ class SlurmWorld {
   void SavePower();
   bool Change(UpdateNodes::Action action, Node& node, const std::string& reason);
   void SetBase(Node& node);
+  void PlaceDynamic(Node& node) const;
 
   const std::function<absl::Time()> clock_;
   const Hooks hooks_;

@@ -38,13 +38,20 @@ World::World(uint64_t seed, bool verbose)
       journal(timeline, verbose),
       cloud(timeline, journal, CloudHooks()),
       slurm([this] { return timeline.now(); }, SlurmHooks()),
-      host(timeline, journal, {.send = std::bind_front(&World::Send, this), .died = [this] {
-                                 for (const auto& [instance, agent] : agents_) WakeAgent(instance);
-                               }}) {}
+      host(timeline, journal,
+           {.send = std::bind_front(&World::Send, this),
+            .died =
+                [this] {
+                  for (const auto& [instance, agent] : agents_) WakeAgent(instance);
+                },
+            .wrote_machine = std::bind_front(&World::NoteMachine, this)}) {}
 
 CloudWorld::Hooks World::CloudHooks() {
   return {.launching = std::bind_front(&World::CheckLaunch, this),
           .terminating = std::bind_front(&World::CheckTermination, this),
+          .rebooting = std::bind_front(&World::CheckReboot, this),
+          .touching = std::bind_front(&World::CheckTouch, this),
+          .tagging = std::bind_front(&World::CheckTagging, this),
           .booted = std::bind_front(&World::Boot, this),
           .halted = std::bind_front(&World::Halt, this)};
 }
@@ -171,7 +178,8 @@ void World::StepProlog(const std::string& waiter) {
     }
   } else if (slurm.jobs().at(prolog.job).state.state != SlurmJob::State::kConfiguring ||
              std::ranges::all_of(prolog.nodes, [&](const std::string& node) {
-               return slurm.nodes().at(node).state.power == SlurmNode::Power::kUp;
+               const SlurmWorld::Node* state = slurm.Find(node);
+               return !state || state->state.power == SlurmNode::Power::kUp;
              })) {
     return EndProlog(waiter, false);
   }
@@ -198,6 +206,7 @@ Outcome World::ServeSlurm(const Effect& effect) {
   if (std::holds_alternative<ReadNodes>(effect)) return slurm.ListNodes();
   if (std::holds_alternative<ReadJobs>(effect)) return slurm.ListJobs();
   if (const auto* configure = std::get_if<ConfigureSlurm>(&effect)) {
+    ++configurations;
     if (!configure->read_only) slurm.Configure(configure->model);
     return SlurmConfigured{.node_files = std::make_shared<v1::NodeFiles>()};
   }
@@ -205,6 +214,7 @@ Outcome World::ServeSlurm(const Effect& effect) {
   if (const auto* nodes = std::get_if<UpdateNodes>(&effect)) {
     journal.Log(absl::StrCat("slurm: action ", static_cast<int>(nodes->action), " on ",
                              absl::StrJoin(nodes->nodes, ",")));
+    CheckNodeUpdate(*nodes);
     acting_for_daemon_ = true;
     done = slurm.Apply(*nodes);
     acting_for_daemon_ = false;
@@ -253,6 +263,11 @@ void World::LoseDatabase() {
   host.Kill();
   host.LoseDatabase();
   blinded_at_ = timeline.now();
+  losses_.push_back({timeline.now(), host.copy().value_or(v1::Declaration())});
+  // A reboot that is under way is nobody's now.
+  for (const auto& [id, record] : cloud.records()) {
+    if (record.reboots > 0) disturbed.insert(id);
+  }
   journal.Met("lost database");
 }
 
@@ -271,7 +286,9 @@ void World::DrainByHand(const std::string& node) {
 
 void World::ResumeByHand(const std::string& node) {
   drained_by_hand_.erase(node);
-  if (slurm.nodes().at(node).state.reason == "by hand") slurm.Resume(node);
+  const SlurmWorld::Node* found = slurm.Find(node);
+  if (!found || found->state.reason != "by hand") return;
+  found->state.dynamic ? ForceResume(node) : slurm.Resume(node);
 }
 
 }  // namespace mgmt::simulation

@@ -8,6 +8,7 @@
 #include "reconcilers/declare.h"
 #include "tests/simulation/cloud_model.h"
 #include "tests/simulation/controller_host.h"
+#include "tests/simulation/permanent/wishes.h"
 #include "tests/simulation/slurm_model.h"
 
 namespace mgmt::simulation {
@@ -16,6 +17,10 @@ namespace mgmt::simulation {
 v1::InstanceType OnDemandType(const std::string& name, const std::string& queue, int nodes,
                               const std::vector<std::string>& zones);
 v1::Queue QueueOf(const std::string& name, int idle_seconds, int boot_timeout_seconds);
+
+// As its agent works them out.
+std::string MachineNameOf(const Instance& instance);
+v1::HostFacts FactsOf(const CloudWorld::Record& record);
 
 class World {
  public:
@@ -54,6 +59,23 @@ class World {
   void DrainByHand(const std::string& node);
   void ResumeByHand(const std::string& node);
 
+  // Whoever drained the dynamic node, and why.
+  void ForceResume(const std::string& node);
+  bool DeleteByHand(const std::string& node);
+  // A host whose slurmd is not an agent's, and starts whenever it boots.
+  void PlantHost(const SlurmWorld::Slurmd& slurmd);
+  // For a host that has enrolled with a token.
+  void InstallAgent(const std::string& instance);
+
+  bool IsOurs(const Instance& instance) const;
+  bool was_blinded() const { return blinded_at_ != absl::InfinitePast(); }
+  // Each loss of the database, with the declaration that was left.
+  struct Loss {
+    absl::Time time;
+    v1::Declaration copy;
+  };
+  const std::vector<Loss>& losses() const { return losses_; }
+
   // What keeps the world from being as it should be when nothing is left to do, or empty.
   std::string Unsettled() const;
 
@@ -63,17 +85,37 @@ class World {
   SlurmWorld slurm;
   ControllerHost host;
   Faults faults;
+  Wishes wishes;
+  // Clusters whose set was enlarged from outside.
+  std::set<std::string> enlarged;
+  // Instances that were rebooted or resumed from outside.
+  std::set<std::string> disturbed;
   // Calls that change the cloud or Slurm's nodes.
   int changes = 0;
+  int configurations = 0;
 
  private:
+  // What outlasts an instance's reboots.
+  struct Life {
+    bool has_certificate = false;
+    // Of a permanent node.
+    std::string node;
+    std::optional<SlurmWorld::Slurmd> own_slurmd;
+    bool joined = false;
+    bool ran_jobs = false;
+    // By an administrator, in Slurm.
+    bool was_deleted = false;
+    absl::Time resumed_at = absl::InfinitePast();
+  };
   struct Agent {
-    bool enrolled = false;
+    std::string machine;
     // The daemon's life in which its stream is open, or zero.
     int connected_in = 0;
     int64_t generation = 0;
     std::optional<v1::NodeProgress> progress;
     bool polling = false;
+    // Whether a permanent node's set-up has succeeded since it booted.
+    bool is_set_up = false;
   };
   struct Prolog {
     uint32_t job;
@@ -95,9 +137,11 @@ class World {
 
   // agents.cc
   void Boot(const CloudWorld::Record& record);
+  void StartAgent(const CloudWorld::Record& record);
   void Halt(const CloudWorld::Record& record);
   void Disconnect(const std::string& instance);
   void WakeAgent(const std::string& instance);
+  void NoteMachine(const std::string& name, const View& view);
   // Returns whether it has more to do.
   bool StepAgent(const CloudWorld::Record& record, Agent& agent);
   void StartSlurmd(const CloudWorld::Record& record, int64_t generation);
@@ -110,7 +154,24 @@ class World {
   void CheckJobKill(const SlurmWorld::Job& job, const SlurmWorld::Node& node);
   void CheckHandDrains();
 
+  // permanent/hosts.cc
+  bool FollowAssignment(const CloudWorld::Record& record, Agent& agent, const View& view);
+  void RunSlurmd(const SlurmWorld::Slurmd& slurmd);
+
+  // permanent/rules.cc
+  bool IsForced(const Instance& instance) const;
+  void CheckTouch(const CloudWorld::Record& record);
+  void CheckTagging(const CloudWorld::Record& record, bool as_ours);
+  void CheckInterruption(const CloudWorld::Record& record, const char* how);
+  void CheckPermanentEnd(const CloudWorld::Record& record);
+  void CheckReboot(const CloudWorld::Record& record);
+  void CheckRegistration(const SlurmWorld::Slurmd& slurmd);
+  void CheckNodeUpdate(const UpdateNodes& update);
+  void CheckMachine(const v1::Machine& machine, const View& view);
+
   Sections sections_;
+  // Both by instance.
+  std::map<std::string, Life> lives_;
   std::map<std::string, Agent> agents_;
   std::map<std::string, Prolog> prologs_;
   int prolog_count_ = 0;
@@ -122,6 +183,7 @@ class World {
   int pause_requests_ = 0;
   // When the daemon last lost a means to find an instance that listings hide.
   absl::Time blinded_at_ = absl::InfinitePast();
+  std::vector<Loss> losses_;
   std::set<std::string> drained_by_hand_;
   // Jobs whose prolog the daemon ended while it could have requeued them.
   std::set<uint32_t> vouched_for_;

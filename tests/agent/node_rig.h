@@ -96,6 +96,12 @@ struct NodeRig {
     return daemon.AwaitHello();
   }
 
+  // The one that goes with the agent's slurmd. It reads the file "slurm.conf".
+  Command Slurmctld() const {
+    return {.argv = {"sh", "-c", "PATH=$PATH:/usr/sbin; exec slurmctld -D -i"},
+            .env = {{"SLURM_CONF", dir / "slurm.conf"}}};
+  }
+
   // Puts a script on the agent's PATH.
   void AddProgram(const std::string& name, const std::string& script) {
     Must(MakeDirectories(dir / "bin"));

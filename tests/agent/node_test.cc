@@ -37,9 +37,8 @@ TEST_CASE("A GPU job runs on an assigned node, and outlives new files and a new 
       rig.dir / "job",
       "#!/bin/sh\ntouch started\nuntil [ -e go ]; do [ -e job ] || exit; sleep 0.05; done\n"
       "srun printenv CUDA_VISIBLE_DEVICES SLURM_CONF\n"));
-  const std::map<std::string, std::string> env = {{"SLURM_CONF", rig.dir / "slurm.conf"}};
-  const Child slurmctld({.argv = {"/usr/sbin/slurmctld", "-D", "-i"}, .env = env},
-                        rig.dir / "slurmctld.log");
+  const std::map<std::string, std::string> env = rig.Slurmctld().env;
+  const Child slurmctld(rig.Slurmctld(), rig.dir / "slurmctld.log");
   Must(RunChecked({.argv = {"sbatch", "--gres=gpu:H100:2", "--chdir", rig.dir.path(),
                             "--output=out", rig.dir / "job"},
                    .env = env}));

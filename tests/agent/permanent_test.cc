@@ -19,19 +19,16 @@ struct PermanentRig : NodeRig {
     Must(WriteFile(dir / "slurm.conf", conf));
     StartAgent();
     AssignWell();
-    slurmctld.emplace(Command{.argv = {"/usr/sbin/slurmctld", "-D", "-i"}, .env = SlurmEnv()},
-                      dir / "slurmctld.log");
+    slurmctld.emplace(Slurmctld(), dir / "slurmctld.log");
     REQUIRE(NodeShows("DYNAMIC_NORM"));
   }
 
-  std::map<std::string, std::string> SlurmEnv() const {
-    return {{"SLURM_CONF", dir / "slurm.conf"}};
-  }
   std::string Slurm(const std::vector<std::string>& argv) const {
-    return Must(RunChecked({.argv = argv, .env = SlurmEnv()}));
+    return Must(RunChecked({.argv = argv, .env = Slurmctld().env}));
   }
   std::string Node() const {
-    return Must(Run({.argv = {"scontrol", "-o", "show", "node", "n-1"}, .env = SlurmEnv()})).out;
+    return Must(Run({.argv = {"scontrol", "-o", "show", "node", "n-1"}, .env = Slurmctld().env}))
+        .out;
   }
   bool NodeShows(const std::string& text) const {
     return Eventually([&] { return absl::StrContains(Node(), text); });

@@ -9,19 +9,25 @@ namespace {
 
 std::string CountOfNodes(int count) { return absl::StrCat(count, count == 1 ? " node" : " nodes"); }
 
+std::string LineOfChange(const v1::ApplyResponse::Change& change) {
+  std::string line = absl::StrCat(change.action(), " ", change.kind(),
+                                  change.name().empty() ? "" : " ", change.name());
+  if (!change.keys().empty()) absl::StrAppend(&line, ": ", absl::StrJoin(change.keys(), ", "));
+  if (change.added_nodes() > 0)
+    absl::StrAppend(&line, "; adds ", CountOfNodes(change.added_nodes()));
+  if (!change.ended_nodes().empty()) {
+    absl::StrAppend(&line, "; ends ", CountOfNodes(change.ended_nodes_size()), ": ",
+                    FoldHostlist({change.ended_nodes().begin(), change.ended_nodes().end()}));
+  }
+  return line;
+}
+
 }  // namespace
 
 std::vector<std::string> ChangeLines(const v1::ApplyResponse& response) {
   std::vector<std::string> lines;
   for (const v1::ApplyResponse::Change& change : response.changes()) {
-    lines.push_back(absl::StrCat(
-        change.action(), " ", change.kind(), change.name().empty() ? "" : " ", change.name(),
-        change.keys().empty() ? "" : ": ", absl::StrJoin(change.keys(), ", ")));
-    if (change.added_nodes() > 0) lines.push_back("  adds " + CountOfNodes(change.added_nodes()));
-    if (change.ended_nodes().empty()) continue;
-    lines.push_back(
-        absl::StrCat("  ends ", CountOfNodes(change.ended_nodes_size()), ": ",
-                     FoldHostlist({change.ended_nodes().begin(), change.ended_nodes().end()})));
+    lines.push_back(LineOfChange(change));
   }
   if (lines.empty()) lines.push_back("No changes.");
   for (const std::string& note : response.notes()) lines.push_back("Note: " + note);

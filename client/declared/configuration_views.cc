@@ -38,7 +38,6 @@ Json InOrderOf(const char* const (&first)[kCount], const Json& keys) {
 Json TypeKeys(const Configuration& configuration) {
   Json keys = KeysOf(*configuration.type);
   keys["role"] = configuration.role();
-  keys["instance_pool_custom_memory"] = configuration.type->instance_pool_custom_memory();
   return keys;
 }
 
@@ -48,6 +47,7 @@ Json ListedType(const Configuration& configuration, bool first) {
   keys["max_cluster_size"] = 50;
   keys["max_cluster_count"] = 1000;
   keys["use_compute_agent"] = true;
+  keys["instance_pool_custom_memory"] = configuration.type->instance_pool_custom_memory();
   if (configuration.queue) keys.erase("partition");
   if (configuration.type->boot_volume_vpus_per_gb() == kUsualBootVolumeVpus) {
     keys.erase("boot_volume_vpus_per_gb");
@@ -105,8 +105,8 @@ Json ConfigurationFields(const Configuration& configuration) {
   if (keys.erase("private_subnet") > 0)
     keys["private_subnet_cidr"] = configuration.type->private_subnet();
   if (!keys.contains("marketplace_listing")) keys["marketplace_listing"] = nullptr;
-  for (const char* ignored :
-       {"default", "max_cluster_size", "max_cluster_count", "use_compute_agent"}) {
+  for (const char* ignored : {"default", "max_cluster_size", "max_cluster_count",
+                              "use_compute_agent", "instance_pool_custom_memory"}) {
     keys.erase(ignored);
   }
   return InOrderOf(kConfigurationColumns, keys);

@@ -23,6 +23,7 @@ int SizeOfRacks(const v1::ClusterSpec& spec) {
 // The shortest rack gives first, so that full ones stay full.
 void CutToSize(v1::ClusterSpec& spec) {
   auto& racks = *spec.mutable_racks();
+  if (spec.size() <= 0) racks.Clear();
   for (int excess = SizeOfRacks(spec) - std::max(0, spec.size()); excess > 0;) {
     auto shortest = racks.end();
     for (auto rack = racks.begin(); rack != racks.end(); ++rack) {

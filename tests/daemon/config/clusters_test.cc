@@ -272,6 +272,7 @@ TEST_CASE("A GB cluster takes the unused fabrics with most free hosts, and keeps
   CHECK(site.Error("clusters: [{name: a, instance_type: gb, size: 62}]") ==
         "c.yaml:1: size: is 62, but its racks and the unused fabrics of Uocm:PHX-AD-1 have room "
         "for only 61");
+  site.clusters[0].mutable_spec()->mutable_racks(0)->set_size(0);
   CHECK(resize(0).empty());
 }
 

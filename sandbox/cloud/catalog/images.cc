@@ -90,7 +90,7 @@ Result AddImageShapeCompatibilityEntry(Cloud& cloud, const Call& call) {
   if (image->state != "AVAILABLE") return IncorrectState(image->id, image->state);
   if (FindShape(call.ids[1]) == nullptr) return InvalidParameter("Invalid shape ", call.ids[1]);
   image->shapes.insert(call.ids[1]);
-  return ShowText(Serialize(CompatibilityJson(*image, call.ids[1])));
+  return Reply{{.body = Serialize(CompatibilityJson(*image, call.ids[1]))}};
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "daemon/nodes/fields.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -174,14 +175,18 @@ absl::StatusOr<const NodeField*> FindNodeField(absl::string_view name) {
   for (const NodeField& field : NodeFields()) {
     if (name == field.name) return &field;
   }
-  std::vector<std::string> names;
-  for (const NodeField& field : NodeFields()) names.push_back(field.name);
-  std::string hint = SpellingHint(name, names);
-  // Such as cluster for cluster_name, which is more edits away than a misspelling.
-  const auto longer = std::ranges::find_if(names, [&](const std::string& known) {
-    return absl::StartsWith(known, absl::StrCat(name, "_"));
-  });
-  if (longer != names.end()) hint = "; did you mean " + *longer + "?";
+  // A field's first word stands for it too, as cluster does for cluster_name.
+  std::vector<std::string> spellings;
+  for (const NodeField& field : NodeFields()) spellings.push_back(field.name);
+  for (const NodeField& field : NodeFields()) {
+    spellings.emplace_back(field.name, std::strcspn(field.name, "_"));
+  }
+  const size_t nearest =
+      std::ranges::find(spellings, NearestSpelling(name, spellings)) - spellings.begin();
+  const std::string hint =
+      nearest == spellings.size()
+          ? ""
+          : absl::StrCat("; did you mean ", NodeFields()[nearest % NodeFields().size()].name, "?");
   return absl::InvalidArgumentError(absl::StrCat("nodes have no field \"", OneLine(name, 80), "\"",
                                                  hint, "\nSee `mgmt nodes list --columns LIST`."));
 }

@@ -121,7 +121,7 @@ TEST_CASE("A misspelt field is a usage error that names the nearest one") {
   const Site site;
   const std::pair<std::string, std::string> cases[] = {
       {"--fields shap=x", "did you mean shape?"},
-      {"--fields cluster=train", "did you mean cluster_name?"},
+      {"--fields clustr=train", "did you mean cluster_name?"},
       {"--columns ALL,-hostnme", "did you mean hostname?"},
       {"--sort rail", "did you mean rail_id?"},
       {"--fields role", "expected key=value"},

@@ -54,7 +54,7 @@ mgmt_library(fixture FOLDERS fixture HEADERS test USES test_support)
 add_dependencies(fixture programs)
 set_source_files_properties(fixture/failures.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON
                             SKIP_UNITY_BUILD_INCLUSION ON)
-mgmt_test(e2e e2e fixture)
+mgmt_test(e2e e2e fixture TAGS clusters actions)
 mgmt_test(declared declared fixture services)
 mgmt_test(scenarios scenarios fixture TAGS lifecycle controls cloud capacity unconfirmed)
 add_test(NAME conformance COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/conformance/run" test "${PROJECT_BINARY_DIR}/bin")

@@ -10,6 +10,7 @@ namespace {
 
 constexpr absl::Duration kFirstImportPoll = absl::Milliseconds(100);
 constexpr absl::Duration kSlowestImportPoll = absl::Seconds(20);
+constexpr absl::Duration kImageListingLag = absl::Seconds(30);
 
 struct ImageArguments {
   std::string compartment;
@@ -49,6 +50,7 @@ absl::StatusOr<v1::Image> AwaitImport(const Invocation& invocation, v1::Image im
                                       const std::string& compartment, absl::Duration timeout) {
   const absl::Time began = absl::Now();
   absl::Duration rest = kFirstImportPoll;
+  bool was_listed = false;
   while (image.state() == "IMPORTING" || image.state() == "PROVISIONING") {
     const absl::Duration waited = absl::Now() - began;
     if (waited >= timeout) {
@@ -61,8 +63,14 @@ absl::StatusOr<v1::Image> AwaitImport(const Invocation& invocation, v1::Image im
     rest = std::min(rest * 2, kSlowestImportPoll);
     ASSIGN_OR_RETURN(const v1::ListImagesResponse listed,
                      FetchImages(invocation, compartment, /*used=*/false));
-    for (const v1::ListImagesResponse::Entry& entry : listed.images()) {
-      if (entry.image().id() == image.id()) image = entry.image();
+    const auto entry = std::ranges::find(listed.images(), image.id(),
+                                         [](const auto& each) { return each.image().id(); });
+    if (entry != listed.images().end()) {
+      image = entry->image();
+      was_listed = true;
+    } else if (was_listed || waited > kImageListingLag) {
+      // The cloud deletes an image whose import has failed.
+      image.set_state("no longer listed");
     }
   }
   if (image.state() == "AVAILABLE" || image.state() == "EXPORTING") return image;

@@ -46,13 +46,6 @@ absl::StatusOr<Scope> OneImageScope(const std::string& compartment, const View& 
                                     absl::StrJoin(compartments, ", "));
 }
 
-// Those that are not deleted.
-absl::StatusOr<std::vector<v1::Image>> LiveImages(const Scope& scope, Provider& cloud) {
-  ASSIGN_OR_RETURN(std::vector<v1::Image> images, Ask(cloud, ListImages{scope}));
-  std::erase_if(images, [](const v1::Image& image) { return image.state() == "DELETED"; });
-  return images;
-}
-
 // The last segment of the object's name, whose own slashes a URL may have escaped.
 std::string LastSegment(const std::string& url) {
   const std::string path = url.substr(0, url.find_first_of("?#"));
@@ -73,7 +66,7 @@ absl::StatusOr<v1::Image> FindImage(const std::string& word, const Scope& scope,
   v1::Image named;
   named.set_id(word);
   if (word.starts_with("ocid1.image.") && IsPlainWord(word)) return named;
-  ASSIGN_OR_RETURN(const std::vector<v1::Image> images, LiveImages(scope, cloud));
+  ASSIGN_OR_RETURN(const std::vector<v1::Image> images, Ask(cloud, ListImages{scope}));
   std::vector<std::string> known;
   std::vector<std::string> ids;
   for (const v1::Image& image : images) {
@@ -144,7 +137,7 @@ absl::StatusOr<v1::ImportImageResponse> BeginImport(const Caller& caller,
   }
   ASSIGN_OR_RETURN(const Scope scope,
                    OneImageScope(request.compartment(), caller.snapshot()->view));
-  ASSIGN_OR_RETURN(const std::vector<v1::Image> images, LiveImages(scope, caller.parts.cloud));
+  ASSIGN_OR_RETURN(const std::vector<v1::Image> images, Ask(caller.parts.cloud, ListImages{scope}));
   v1::ImportImageResponse response;
   response.set_compartment(scope.project);
   if (const auto old = std::ranges::find(images, name, &v1::Image::name); old != images.end()) {

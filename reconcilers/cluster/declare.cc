@@ -47,8 +47,7 @@ void SortBySpareness(std::vector<const v1::Machine*>& machines, const v1::Perman
 
 absl::Status EndAll(const std::vector<const v1::Machine*>& machines, const std::string& reason,
                     v1::IfBusy if_busy, v1::ApplyResponse::Change& change, Context& context) {
-  // Under DRAIN, which is how `apply --prune` comes, login nodes go too: the file says so.
-  if (if_busy == v1::REFUSE) RETURN_IF_ERROR(CheckMayInterrupt(machines, if_busy, context.view));
+  RETURN_IF_ERROR(CheckMayInterrupt(machines, if_busy, context.view));
   std::vector<std::string> labels;
   for (const v1::Machine* stored : machines) {
     v1::Machine machine = *stored;

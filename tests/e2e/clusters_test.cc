@@ -168,6 +168,22 @@ TEST_CASE("A shortage is told at once, and a repeated add does not add twice", "
   CHECK(box.LiveInstances().size() == 3);
 }
 
+TEST_CASE("A lost node is replaced under its name, and the size stays", "[clusters]") {
+  const Sandbox box(WithoutSlurm());
+  Do(box, "clusters create --cluster c --count 2 --instancetype rdma --names a,b");
+  const Words before = Column(NodesOf(box, "c"), "ocid");
+  box.Fault("terminate", {"node=" + before.at(0)});
+  // No agent is there to fall silent, so the listing that `diff` asks for shows the loss.
+  Try(box, "diff");
+  Do(box, "wait");
+  const Json nodes = NodesOf(box, "c");
+  CHECK(Column(nodes, "hostname") == Words{"a", "b"});
+  CHECK(nodes.at(0).at("ocid") != before.at(0));
+  CHECK(nodes.at(1).at("ocid") == before.at(1));
+  CHECK(box.Instances().size() == 3);
+  CHECK(Do(box, "diff") == "No differences.\n");
+}
+
 TEST_CASE("A configuration that the cloud refuses ends the wait with its error", "[clusters]") {
   const Sandbox box(WithoutSlurm());
   REQUIRE(box.Apply(SiteText({{"image_id", "ocid1.image.oc1.phx.aaaaaaaamissing"}})).exit_code ==

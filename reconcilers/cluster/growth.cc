@@ -9,31 +9,18 @@ namespace {
 
 constexpr absl::Duration kCapacityInterval = absl::Minutes(2);
 
-bool IsClaimed(const std::string& fabric, const View& view) {
-  return std::ranges::any_of(view.Clusters(), [&](const v1::PermanentCluster* cluster) {
-    return WantedSizes(*cluster).contains(fabric);
-  });
-}
-
-// Free hosts by fabric, the cluster's own racks first. Nothing until the cloud has answered.
-std::optional<std::vector<std::pair<std::string, int>>> FreeHosts(const Sizes& wanted,
-                                                                  const Context& context) {
+// By fabric. Nothing until the cloud has answered.
+std::optional<Sizes> FreeHosts(const Context& context) {
   for (const auto& reply : context.Results<ReadCapacity>()) {
     if (!reply.value) break;
     // Where the cloud gives no number, one host is tried at a time.
     const int free = reply.value->has_free_hosts() ? reply.value->free_hosts() : 1;
-    return {{{"", reply.value->available() ? free : 0}}};
+    return Sizes{{"", reply.value->available() ? free : 0}};
   }
   for (const auto& reply : context.Results<ListFabrics>()) {
     if (!reply.value) break;
-    std::vector<std::pair<std::string, int>> free;
-    for (const v1::Fabric& fabric : *reply.value) {
-      if (wanted.contains(fabric.id())) {
-        free.emplace(free.begin(), fabric.id(), fabric.free_hosts());
-      } else if (fabric.unused() && !IsClaimed(fabric.id(), context.view)) {
-        free.emplace_back(fabric.id(), fabric.free_hosts());
-      }
-    }
+    Sizes free;
+    for (const v1::Fabric& fabric : *reply.value) free[fabric.id()] = fabric.free_hosts();
     return free;
   }
   return std::nullopt;
@@ -42,11 +29,11 @@ std::optional<std::vector<std::pair<std::string, int>>> FreeHosts(const Sizes& w
 }  // namespace
 
 int Headroom(const v1::ClusterSpec& spec, const std::string& fabric, const Sizes& sizes) {
-  const int in_cluster = spec.grow_to() - Total(sizes);
   const auto rack = std::ranges::find(spec.racks(), fabric, &v1::RackSpec::fabric);
-  if (rack == spec.racks().end() || rack->grow_to() == 0) return in_cluster;
-  const int in_rack = rack->grow_to() - SizeOn(fabric, sizes);
-  return spec.grow_to() > 0 ? std::min(in_rack, in_cluster) : in_rack;
+  const int most = rack != spec.racks().end() ? rack->grow_to()
+                   : fabric.empty()           ? spec.grow_to()
+                                              : 0;
+  return most - SizeOn(fabric, sizes);
 }
 
 void SetGrown(v1::PermanentCluster& cluster, const Sizes& sizes) {
@@ -73,10 +60,10 @@ void TakeUpFreeHosts(v1::PermanentCluster& cluster, const Sizes& staying, Contex
   wanted = WantedSizes(cluster);
   for (const auto& [fabric, size] : wanted)
     may_grow |= Headroom(cluster.spec(), fabric, wanted) > 0;
-  if (!filled || !(may_grow || cluster.spec().grow_to() > Total(wanted))) return;
+  if (!filled || !may_grow) return;
 
   v1::PermanentCluster::Status& status = *cluster.mutable_status();
-  if (const auto free = FreeHosts(wanted, context)) {
+  if (const auto free = FreeHosts(context)) {
     const int before = Total(wanted);
     for (const auto& [fabric, hosts] : *free) {
       const int more = std::min(hosts, Headroom(cluster.spec(), fabric, wanted));

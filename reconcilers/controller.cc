@@ -33,6 +33,7 @@ void TakeOutcome(const Result<ConfigureSlurm>& reply, v1::Controller::Status& st
     status.set_failed_generation(reply.effect->generation);
     return;
   }
+  if (reply.effect->files_only) return;
   status.clear_slurm_error();
   status.clear_slurm_refused();
   status.clear_failed_generation();
@@ -112,10 +113,12 @@ void ReconcileController(const v1::Controller& stored, Context& context) {
   const uint64_t placement = context.view.placement();
   const absl::Duration rest =
       !paused && status.placement() != placement ? kTopologyRest : kSiteCheckInterval;
+  // New nodes can boot with what Slurm runs on, while it refuses a change.
+  const bool files_only = !context.view.node_files && !status.slurm_error().empty();
   if (!context.InFlight<ConfigureSlurm>() &&
-      (behind || context.Reached(context.view.slurm_checked_at + rest))) {
-    context.Do(ConfigureSlurm{WithBusyNodes(ModelOf(context.view), context.view), paused,
-                              generation, placement});
+      (behind || files_only || context.Reached(context.view.slurm_checked_at + rest))) {
+    context.Do(ConfigureSlurm{WithBusyNodes(ModelOf(context.view), context.view),
+                              paused || files_only, generation, placement, files_only});
   }
   context.Put(std::move(controller));
 }

@@ -267,6 +267,13 @@ v1::Declaration DeclarationOf(const Resources& resources) {
     v1::PermanentCluster& added = *copy.add_clusters() = *cluster;
     added.clear_status();
     *added.mutable_status()->mutable_grown() = cluster->status().grown();
+    // A rack that is on its way out must be known too, or its instances would be strays.
+    resources.All<v1::ScaleSet>().ForEach([&](const std::string&, const v1::ScaleSet& set) {
+      const std::string& fabric = set.spec().offer().fabric();
+      if (set.spec().cluster() != cluster->meta().name() || fabric.empty()) return;
+      if (!WantedSizes(*cluster).contains(fabric))
+        added.mutable_status()->add_grown()->set_fabric(fabric);
+    });
     added.mutable_meta()->clear_revision();
   }
   resources.All<v1::Grant>().ForEach(

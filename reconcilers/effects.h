@@ -448,6 +448,8 @@ struct ConfigureSlurm {
   // Which state of the declaration and of the nodes the model shows. Not for the provider.
   int64_t generation = 0;
   uint64_t placement = 0;
+  // With `read_only`: only gives those files, whatever Slurm would say to the model.
+  bool files_only = false;
 };
 
 // ---- The daemon's own callers

@@ -90,7 +90,13 @@ void ReconcileGroup(const v1::Group& group, Context& context) {
   const auto* cluster = context.view.Find<v1::PermanentCluster>(group.spec().offer().cluster());
   if (cluster && cluster->intent() == v1::PermanentCluster::RELEASE) return context.Remove(group);
   for (const auto& reply : context.Results<DeleteGroup>()) {
-    if (!reply.value) continue;
+    if (!reply.value) {
+      v1::Group kept = group;
+      kept.mutable_status()->set_message("cannot delete the placement group: " +
+                                         reply.failure->message);
+      context.Put(std::move(kept));
+      continue;
+    }
     context.Note("GroupDeleted", group.meta().name() + " is no longer declared");
     return context.Remove(group);
   }

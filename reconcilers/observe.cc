@@ -81,7 +81,10 @@ class Observer {
 
   void See(const ReadJobs&, const std::vector<SlurmJob>& jobs) {
     view_.slurm_jobs = {};
+    const auto job_nodes = std::make_shared<std::unordered_set<std::string>>();
+    view_.job_nodes = job_nodes;
     for (SlurmJob job : jobs) {
+      job_nodes->insert(job.nodes.begin(), job.nodes.end());
       std::ranges::sort(job.nodes);
       const std::string id = std::to_string(job.id);
       view_.slurm_jobs.Set(id, std::move(job));

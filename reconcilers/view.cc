@@ -26,6 +26,13 @@ const SlurmNode* View::SlurmNodeSince(const std::string& node, absl::Time since)
   return ReadingOf(kSlurmNodes).started_at >= since ? slurm_nodes.Find(node) : nullptr;
 }
 
+bool View::HasJob(const std::string& node) const {
+  // Jobs are read only on demand, so their reading may be long out of date.
+  const bool current =
+      ReadingOf(kSlurmJobs).finished_at + absl::Seconds(10) >= ReadingOf(kSlurmNodes).started_at;
+  return slurm_nodes.Get(node).busy() || (current && job_nodes && job_nodes->contains(node));
+}
+
 bool View::IsStray(const SeenInstance& seen) const {
   const Instance& instance = seen.instance;
   if (!instance.live() || instance.controller_id != controller().spec().controller_id()) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "absl/time/time.h"
@@ -84,6 +85,8 @@ struct View : Resources {
   SharedMap<SlurmNode> slurm_nodes;
   // By id, in decimal. Their nodes are sorted.
   SharedMap<SlurmJob> slurm_jobs;
+  // The nodes of those jobs. Null before the first reading.
+  std::shared_ptr<const std::unordered_set<std::string>> job_nodes;
   // When our last change to Slurm's nodes ended. An older reading does not show it.
   absl::Time slurm_written_at = absl::InfinitePast();
   // When a node was last seen to have begun powering up. An older reading may lack its job.
@@ -103,6 +106,9 @@ struct View : Resources {
   const Reading& ReadingOf(const Source& source) const { return readings.Get(source.key().name); }
   // Null unless Slurm listed the node in a read that began at `since` or later.
   const SlurmNode* SlurmNodeSince(const std::string& node, absl::Time since) const;
+
+  // By the last readings of nodes and jobs. A node whose job is suspended looks idle in the first.
+  bool HasJob(const std::string& node) const;
 
   // Whether it is live and carries our id, yet no machine answers for it.
   bool IsStray(const SeenInstance& seen) const;

@@ -39,6 +39,15 @@ void TurnAwaySurplus(ClusterPass& pass) {
   }
 }
 
+void NoteLastJoin(ClusterPass& pass) {
+  v1::PermanentCluster::Status& status = *pass.cluster.mutable_status();
+  for (const v1::Machine* machine : pass.machines) {
+    if (machine->status().joined_at().seconds() > status.last_joined_at().seconds()) {
+      *status.mutable_last_joined_at() = machine->status().joined_at();
+    }
+  }
+}
+
 // Returns whether nothing of the cluster is left.
 bool IsGone(ClusterPass& pass) {
   const View& view = pass.context.view;
@@ -66,6 +75,7 @@ bool AdvanceCluster(ClusterPass& pass) {
   }
   if (TakeInInstances(pass)) return false;
   if (pass.cluster.intent() == v1::PermanentCluster::RELEASE) return IsGone(pass);
+  NoteLastJoin(pass);
   NameMachines(pass);
   TurnAwaySurplus(pass);
   UpdateMembership(pass);

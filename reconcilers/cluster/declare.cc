@@ -41,7 +41,7 @@ void SortBySpareness(std::vector<const v1::Machine*>& machines, const v1::Perman
     const SlurmNode& node = view.slurm_nodes.Get(name);
     const bool in_service = !node.drain && node.base != SlurmNode::Base::kDown;
     return std::tuple(kept.contains(name), !had.contains(name), machine->status().has_joined_at(),
-                      node.busy(), in_service, absl::UnixEpoch() - CreatedAt(*machine));
+                      view.HasJob(name), in_service, absl::UnixEpoch() - CreatedAt(*machine));
   });
 }
 

@@ -119,6 +119,11 @@ class Namer {
     }
     v1::Machine& machine = pass_.Edit(unnamed);
     machine.mutable_spec()->set_node(name);
+    // The boot timeout counts from here, since it could not enrol while its name was held.
+    if (view_.agents.Get(machine.meta().name()).knocked_at &&
+        pass_.context.now > CreatedAt(machine) + kListingLag) {
+      *machine.mutable_status()->mutable_accepted_at() = pass_.context.stamp();
+    }
     if ((at_work || renamed) && !machine.status().has_joined_at())
       TakeBack(machine, kFromTags, pass_.context);
   }

@@ -37,6 +37,7 @@ void UpdateMembership(ClusterPass& pass) {
   Context& context = pass.context;
   const View& view = context.view;
   UpdateNodes open{Action::kUnfence};
+  UpdateNodes revive{Action::kResume};
   UpdateNodes close{Action::kFence, {}, kLeavingReason};
   UpdateNodes remove{Action::kRemove, LeftoverNodes(pass), "its instance is gone"};
   for (const v1::Machine* machine : pass.machines) {
@@ -44,8 +45,12 @@ void UpdateMembership(ClusterPass& pass) {
     if (!node || !node->dynamic || !MayRunSlurmd(*machine) || machine->spec().login()) continue;
     const v1::Machine::Status& status = machine->status();
     if (!IsEnding(*machine)) {
-      if (HasOwnDrain(*node) && IsResponding(*node) && !machine->spec().has_reboot()) {
+      if (!HasOwnDrain(*node) || machine->spec().has_reboot()) continue;
+      if (IsResponding(*node)) {
         open.nodes.push_back(node->name);
+      } else if (HasOwnReason(*node) && !node->not_responding && !node->invalid_registration) {
+        // It rebooted under our drain, so Slurm has set it DOWN with our reason.
+        revive.nodes.push_back(node->name);
       }
     } else if (status.has_terminating_at() || status.has_lost_at()) {
       remove.nodes.push_back(node->name);
@@ -53,7 +58,8 @@ void UpdateMembership(ClusterPass& pass) {
       close.nodes.push_back(node->name);
     }
   }
-  std::vector<UpdateNodes> updates = {std::move(remove), std::move(close), std::move(open)};
+  std::vector<UpdateNodes> updates = {std::move(remove), std::move(close), std::move(open),
+                                      std::move(revive)};
   std::erase_if(updates, [](const UpdateNodes& update) { return update.nodes.empty(); });
   if (updates.empty() || context.InFlight<UpdateNodes>()) return;
   if (!context.Recent(kSlurmNodes, view.slurm_written_at)) return;

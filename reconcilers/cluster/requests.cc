@@ -37,6 +37,14 @@ void LowerSize(v1::PermanentCluster& cluster, const v1::Machine& machine, int st
     }
     while (names.size() > spec.size()) names.RemoveLast();
   }
+  // Otherwise the host would be taken up again as soon as it is free.
+  const auto stop_growing = [&](auto& sized) {
+    if (sized.grow_to() > 0) sized.set_grow_to(wanted[fabric] > sized.size() ? wanted[fabric] : 0);
+  };
+  if (fabric.empty()) stop_growing(spec);
+  for (v1::RackSpec& rack : *spec.mutable_racks()) {
+    if (rack.fabric() == fabric) stop_growing(rack);
+  }
   SetGrown(cluster, wanted);
 }
 
@@ -50,7 +58,7 @@ absl::Status CheckMayInterrupt(const std::vector<const v1::Machine*>& machines, 
   for (const v1::Machine* machine : machines) {
     if (IsEnding(*machine)) continue;
     if (machine->spec().login()) login.push_back(LabelOf(*machine));
-    if (view.slurm_nodes.Get(machine->spec().node()).busy()) busy.push_back(LabelOf(*machine));
+    if (view.HasJob(machine->spec().node())) busy.push_back(LabelOf(*machine));
   }
   if (!login.empty()) {
     return absl::FailedPreconditionError(absl::StrCat("people may be at work on the login node(s) ",

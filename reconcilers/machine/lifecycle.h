@@ -45,6 +45,8 @@ Fate Terminate(v1::Machine& machine, Context& context);
 
 // Whether an ending machine's instance may be terminated now, and has yet to be.
 bool IsDueForTermination(const v1::Machine& machine, Context& context);
+// For a node that takes no new job: whether Slurm has just listed no job on it, suspended or not.
+bool IsInNoJob(const v1::Machine& machine, Context& context);
 void MarkTerminating(v1::Machine& machine, Context& context);
 
 void Join(v1::Machine& machine, Context& context);

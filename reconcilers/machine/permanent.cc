@@ -12,9 +12,13 @@ namespace {
 
 // Doubles with each start of slurmd that Slurm did not notice.
 constexpr absl::Duration kFirstRegistrationWait = absl::Seconds(30);
+// No job waits for a permanent node, and its host may be hard to get again.
+constexpr int kBootTimeouts = 3;
 constexpr absl::Duration kLoginBootTimeout = absl::Minutes(20);
 // Later, a name that differs is someone's own choice.
 constexpr absl::Duration kRenamingTime = absl::Minutes(10);
+// Then a machine whose tray's name is still held keeps the name of its address.
+constexpr absl::Duration kTrayNameWait = absl::Minutes(3);
 constexpr size_t kRackDigits = 8;
 constexpr size_t kLongestHostname = 63;
 
@@ -33,9 +37,12 @@ void WatchBootTimeout(v1::Machine& machine, Context& context) {
   const View& view = context.view;
   const auto* queue = view.Find<v1::Queue>(machine.spec().queue());
   const absl::Duration limit =
-      queue ? absl::Seconds(queue->spec().boot_timeout_seconds()) : kLoginBootTimeout;
-  const absl::Time deadline =
-      std::max(ToTime(machine.status().accepted_at()), view.started_at) + limit;
+      queue ? absl::Seconds(queue->spec().boot_timeout_seconds()) * kBootTimeouts
+            : kLoginBootTimeout;
+  const auto& cluster = view.All<v1::PermanentCluster>().Get(machine.spec().cluster());
+  const absl::Time deadline = std::max({ToTime(machine.status().accepted_at()), view.started_at,
+                                        ToTime(cluster.status().last_joined_at())}) +
+                              limit;
   if (machine.status().has_joined_at() || !view.node_files || !context.Fresh(kSlurmNodes, deadline))
     return;
   MeetTrouble(machine, "did not join within the boot timeout", context);
@@ -69,7 +76,9 @@ bool NameForTray(v1::Machine& machine, Context& context) {
   // The tray's last machine keeps the name until Slurm has forgotten it.
   for (const v1::Machine* holder : view.MachinesOf(name)) {
     context.Await(KeyOf(*holder));
-    return !IsEnding(*holder) && view.agents.Get(holder->meta().name()).connected;
+    return (!IsEnding(*holder) && view.agents.Get(holder->meta().name()).connected) ||
+           context.Reached(std::max(ToTime(machine.status().enrolled_at()), view.started_at) +
+                           kTrayNameWait);
   }
   if (view.slurm_nodes.Find(name) || view.TypeOfNode(name)) return true;
   machine.mutable_spec()->set_alternate_name(machine.spec().node());

@@ -29,7 +29,10 @@ void BeginReboot(v1::Machine& machine, Context& context) {
   if (*node && !IsClosedFor(**node, kRebootingReason)) {
     return context.Do(UpdateNodes{UpdateNodes::Action::kFence, {name}, kRebootingReason});
   }
-  if (*node && (*node)->busy() && !reboot.forced()) return;
+  if (context.view.has_slurm && !machine.spec().login() && !reboot.forced() &&
+      ((*node && (*node)->busy()) || !IsInNoJob(machine, context))) {
+    return;
+  }
   if (reboot.run_id().empty()) reboot.set_run_id(machine.status().facts().run_id());
   context.Do(RebootInstance{ScopeOf(machine.spec().offer()), machine.status().instance_id(),
                             reboot.soft(), reboot.retry_token(), name});
@@ -44,8 +47,13 @@ void FinishReboot(v1::Machine& machine, Context& context) {
     if (!context.Reached(back_at)) return;
   } else if (context.view.has_slurm) {
     if (!agent.connected || machine.status().facts().run_id() == reboot.run_id()) return;
-    // Once the agent has answered its assignment, slurmd runs.
-    if (!machine.spec().adopted() && agent.progress_at < agent.since) return;
+    // Once the agent has answered its assignment without an error, slurmd runs.
+    if (!machine.spec().adopted()) {
+      if (agent.progress_at < agent.since) return;
+      const std::string& error = agent.progress.error();
+      machine.mutable_status()->set_message(error.empty() ? "" : "failed its set-up: " + error);
+      if (!error.empty()) return;
+    }
     back_at = agent.since.value_or(back_at);
   }
   const std::optional<const SlurmNode*> node = CurrentNode(machine, back_at, context);

@@ -32,7 +32,7 @@ bool NoJobCanBeOnPermanent(const v1::Machine& machine, Context& context) {
     context.Poll(kSlurmNodes, absl::Seconds(2));
     return false;
   }
-  return true;
+  return IsInNoJob(machine, context);
 }
 
 // Whether Slurm has just said that no job is on the machine, and that none can land there.
@@ -50,7 +50,8 @@ bool NoJobCanBeOn(const v1::Machine& machine, Context& context) {
   if (node->power != SlurmNode::Power::kUp) return true;
   const v1::Machine* current = context.view.CurrentMachine(name);
   const bool closed = node->drain || node->base == SlurmNode::Base::kDown;
-  return !node->busy() && (closed || (current && IsReady(*current)));
+  if (node->busy()) return false;
+  return (current && IsReady(*current)) || (closed && IsInNoJob(machine, context));
 }
 
 // The record of a lost machine is what makes its type or cluster tell Slurm, so it stays until
@@ -112,6 +113,15 @@ Fate FollowUnlisted(v1::Machine& machine, absl::Time missing_since, Context& con
 }
 
 }  // namespace
+
+bool IsInNoJob(const v1::Machine& machine, Context& context) {
+  const absl::Time closed_at =
+      std::max(context.view.slurm_written_at, ToTime(machine.spec().end_requested_at()));
+  if (!context.Recent(kSlurmJobs, closed_at)) return false;
+  if (!context.view.job_nodes->contains(machine.spec().node())) return true;
+  context.Poll(kSlurmJobs, absl::Seconds(5));
+  return false;
+}
 
 void MarkTerminating(v1::Machine& machine, Context& context) {
   v1::Machine::Status& status = *machine.mutable_status();

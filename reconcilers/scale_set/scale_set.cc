@@ -28,6 +28,7 @@ class ScaleSetPass {
       if (machine->spec().scale_set() != set.meta().name()) continue;
       const std::string& id = machine->status().instance_id();
       staying_ += IsStaying(*machine);
+      lost_at_ = std::max(lost_at_, ToTime(machine->status().lost_at()));
       if (!machine->status().has_terminating_at() && !IsGone(id)) live_.insert(id);
       if (IsEnding(*machine) && IsDueForTermination(*machine, context)) due_.push_back(machine);
     }
@@ -39,6 +40,9 @@ class ScaleSetPass {
     TakeCreation();
     TakeLook();
     TakeChanges();
+    // A member that was lost on its way out leaves a gap that the cloud might fill.
+    if (lost_at_ > ToTime(status_.seen_at()) && (!status_.has_changed_at() || IsAccountedFor()))
+      Changed();
     if (status_.deleting()) return CleanUp("");
     if (context_.InFlight<EnsureScaleSet>() || context_.InFlight<ReadScaleSet>() ||
         context_.InFlight<ResizeScaleSet>() || context_.InFlight<RemoveMember>() ||
@@ -79,6 +83,23 @@ class ScaleSetPass {
     *status_.mutable_changed_at() = context_.stamp();
   }
 
+  // Whether every place in the set was known to be one of our machines', and its version has not
+  // changed since. No member can be hidden then, which is kept as being short since the epoch.
+  bool IsAccountedFor() const {
+    return status_.has_short_since() && ToTime(status_.short_since()) == absl::UnixEpoch();
+  }
+
+  // For a change that may leave the version as it is, which the next look checks. Without this, a
+  // cloud that refills a set before its size is lowered would do so for ever.
+  void ChangedWithin(bool accounted_for) {
+    const std::string version = status_.seen().version();
+    Changed();
+    if (!accounted_for || version.empty() || lost_at_ > absl::UnixEpoch()) return;
+    status_.mutable_seen()->set_phase(v1::ScaleSetState::CHANGING);
+    status_.mutable_seen()->set_version(version);
+    status_.mutable_short_since();
+  }
+
   void Refused(v1::Refusal refusal, const std::string& detail) {
     status_.set_message(
         RecordShortage(set_.spec().offer(), refusal, detail, context_.now, 0, context_));
@@ -117,6 +138,7 @@ class ScaleSetPass {
     for (const auto& reply : context_.Results<ReadScaleSet>()) {
       *status_.mutable_seen_at() = context_.stamp();
       if (reply.value) {
+        if (IsAccountedFor() && reply.value->version() != status_.seen().version()) Changed();
         *status_.mutable_seen() = *reply.value;
         if (reply.value->phase() != v1::ScaleSetState::STEADY) status_.clear_short_since();
       } else if (reply.failure->kind == Failure::Kind::kNotFound && live_.empty() &&
@@ -132,7 +154,7 @@ class ScaleSetPass {
 
   void TakeChanges() {
     for (const auto& reply : context_.Results<ResizeScaleSet>()) {
-      Changed();
+      ChangedWithin(IsAccountedFor() && reply.failure && !reply.effect->grows);
       const auto refusal = reply.failure ? RefusalOf(*reply.failure) : std::nullopt;
       status_.set_message(reply.failure ? reply.failure->message : "");
       const bool may_have_acted =
@@ -145,7 +167,7 @@ class ScaleSetPass {
       if (refusal) Refused(*refusal, reply.failure->message);
     }
     for (const auto& reply : context_.Results<RemoveMember>()) {
-      Changed();
+      ChangedWithin(IsAccountedFor() || std::cmp_equal(live_.size(), status_.seen().size()));
       Tell(reply.effect->instance_id, reply.failure);
     }
     for (const auto& reply : context_.Results<DeleteScaleSet>()) {
@@ -241,7 +263,7 @@ class ScaleSetPass {
       return live_.contains(each->status().instance_id());
     });
     const bool all_due = staying_ == 0 && std::cmp_equal(live_and_due, live_.size());
-    if (all_due && (!IsWanted() || IsOverdue())) return Delete();
+    if (all_due && Strangers().empty() && (!IsWanted() || IsOverdue())) return Delete();
     if (phase == v1::ScaleSetState::CHANGING) return KeepLooking();
     if (!due_.empty()) {
       // One that the cloud will not remove does not hold up the others.
@@ -249,7 +271,8 @@ class ScaleSetPass {
           due_, {},
           [](const v1::Machine* machine) { return !machine->status().message().empty(); });
       context_.Do(RemoveMember{Ref(), next.status().instance_id(), next.spec().node()});
-      if (context_.view.controller().spec().pause() == v1::Controller::RUNNING) return;
+      const bool held = context_.view.controller().spec().pause() != v1::Controller::RUNNING;
+      if (!held && next.status().message().empty()) return;
     }
     Size();
   }
@@ -260,23 +283,37 @@ class ScaleSetPass {
     context_.Do(DeleteScaleSet{Ref(), {live_.begin(), live_.end()}});
   }
 
+  // Members that no machine answers for.
+  std::vector<std::string> Strangers() const {
+    std::vector<std::string> ids;
+    std::ranges::copy_if(status_.seen().members(), std::back_inserter(ids),
+                         [&](const std::string& id) { return !live_.contains(id) && !IsGone(id); });
+    return ids;
+  }
+
   // For a steady set.
   void Size() {
     const v1::ScaleSetState& seen = status_.seen();
-    int unknown = 0;
-    for (const std::string& id : seen.members()) unknown += !live_.contains(id) && !IsGone(id);
+    const std::vector<std::string> strangers = Strangers();
+    const int unknown = static_cast<int>(strangers.size());
     const absl::Time seen_at = ToTime(status_.seen_at());
     // Members that a listing has yet to bring in. After that, they are someone else's.
     if (unknown > 0 && !context_.Fresh(Listing(), seen_at + kListingLag)) {
       return context_.PollAfter(Listing(), seen_at, absl::Milliseconds(50), absl::Seconds(20));
     }
     const int held = static_cast<int>(live_.size()) + unknown;
-    const int lacking = std::max(0, set_.spec().size() - staying_);
+    // They count, because they may be ours with their tags lost, and each further one would be too.
+    const int lacking = std::max(0, set_.spec().size() - staying_ - unknown);
     if (seen.size() > held) return Mend(held, lacking);
     status_.clear_short_since();
     status_.clear_growing_since();
     if (lacking > 0) return Resize(held + lacking, true);
-    status_.clear_changed_at();
+    if (unknown == 0) return status_.clear_changed_at();
+    status_.set_message(absl::StrCat(unknown, " member(s) of ", set_.spec().display_name(),
+                                     " lack our tags, such as ", strangers.front(),
+                                     "; detach or terminate them in the cloud"));
+    if (!status_.has_changed_at()) *status_.mutable_changed_at() = context_.stamp();
+    if (context_.Reached(seen_at + 2 * kListingLag)) context_.Do(ReadScaleSet{Ref()});
   }
 
   // The set aims for more members than it has: a launch failed, or a member was lost.
@@ -307,6 +344,11 @@ class ScaleSetPass {
     for (const auto& reply : context_.Results<DeleteTemplates>()) {
       if (reply.value) return Fate::kForget;
       status_.set_message(reply.failure->message);
+      // Without the permission to list templates, none can have been made.
+      if (status_.id().empty() && reply.failure->kind == Failure::Kind::kNotFound &&
+          reply.failures >= kMissesOfEndedSet) {
+        return Fate::kForget;
+      }
     }
     context_.Do(DeleteTemplates{Ref(), restore});
     return Fate::kKeep;
@@ -325,6 +367,7 @@ class ScaleSetPass {
   const v1::PermanentCluster& cluster_;
   Context& context_;
   int staying_ = 0;
+  absl::Time lost_at_ = absl::InfinitePast();
   // The instances of our machines that the cloud has not begun to end.
   std::set<std::string> live_;
   // Ending machines that no job can be on.

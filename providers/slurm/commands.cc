@@ -14,7 +14,7 @@ namespace {
 constexpr const char* kMisleadingVariables[] = {
     "SLURM_CLUSTERS",  "SLURM_CONF_SERVER", "SLURM_JWT",       "SLURM_NODELIST", "SINFO_PARTITION",
     "SQUEUE_ACCOUNT",  "SQUEUE_FORMAT",     "SQUEUE_LICENSES", "SQUEUE_NAMES",   "SQUEUE_PARTITION",
-    "SQUEUE_PRIORITY", "SQUEUE_QOS",        "SQUEUE_STATES",   "SQUEUE_USERS"};
+    "SQUEUE_PRIORITY", "SQUEUE_QOS",        "SQUEUE_STATES",   "SQUEUE_USERS",   "SLURM_TOPO_LEN"};
 
 }  // namespace
 

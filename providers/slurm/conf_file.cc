@@ -157,7 +157,7 @@ class IncludeWalker {
 };
 
 bool IsDefault(const Statement& statement) {
-  return absl::EqualsIgnoreCase(statement.value, "DEFAULT");
+  return statement.key != "nodeset" && absl::EqualsIgnoreCase(statement.value, "DEFAULT");
 }
 
 void TakeDefaults(const Statement& line, Statement& defaults) {

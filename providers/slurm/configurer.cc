@@ -5,7 +5,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
-#include "base/digest.h"
 #include "base/files.h"
 #include "base/hostlist.h"
 #include "base/log.h"
@@ -18,63 +17,17 @@
 #include "providers/slurm/include_file.h"
 #include "providers/slurm/listings.h"
 #include "providers/slurm/node_files.h"
+#include "providers/slurm/node_lines.h"
 #include "providers/slurm/queue_hold.h"
 #include "providers/slurm/removed_queues.h"
+#include "providers/slurm/topology/move_nodes.h"
 
 namespace mgmt::slurm {
 namespace {
 
 constexpr absl::Duration kAnswerLimit = absl::Seconds(30);
 constexpr absl::Duration kRejectionMemory = absl::Minutes(10);
-
-// Each of our nodes with the line that defines it.
-using NodeDefinitions = std::map<std::string, const Statement*>;
-
-NodeDefinitions DefinedNodes(const std::vector<Statement>& statements) {
-  NodeDefinitions nodes;
-  for (const Statement& line : statements) {
-    if (line.key != "nodename" || line.value == kPlaceholder) continue;
-    for (std::string& name : ExpandHostlist(line.value).value_or(std::vector<std::string>())) {
-      nodes[std::move(name)] = &line;
-    }
-  }
-  return nodes;
-}
-
-// What a slurmd that runs by this line depends on. Of a range of ports, that is its start.
-std::map<std::string, std::string> Essentials(const Statement& line) {
-  std::map<std::string, std::string> attributes = line.attributes;
-  attributes.erase("weight");
-  std::string& port = attributes["port"];
-  port = port.substr(0, port.find('-'));
-  return attributes;
-}
-
-std::vector<std::string> RemovedOrAltered(const NodeDefinitions& before,
-                                          const NodeDefinitions& after) {
-  std::vector<std::string> names;
-  std::map<std::pair<const Statement*, const Statement*>, bool> differs;
-  for (const auto& [name, line] : before) {
-    const auto now = after.find(name);
-    if (now == after.end()) {
-      names.push_back(name);
-      continue;
-    }
-    const auto [known, is_new] = differs.try_emplace({line, now->second});
-    if (is_new) known->second = Essentials(*line) != Essentials(*now->second);
-    if (known->second) names.push_back(name);
-  }
-  return names;
-}
-
-// A digest of what an older slurmctld dies of, or ignores, when it changes under a reconfigure.
-std::string FixedLines(const SiteConf& conf) {
-  std::string lines = absl::StrCat(conf.Value("grestypes"), "\n", conf.Value("maxnodecount"));
-  for (const Statement& line : conf.statements) {
-    if (line.key == "nodename") absl::StrAppend(&lines, "\n", line.text);
-  }
-  return Sha256Hex(lines);
-}
+constexpr char kHoldRecord[] = "held-partitions";
 
 // The file and line of the key that Slurm's message names, or else just the file.
 std::string Culprit(const SiteConf& conf, absl::string_view message) {
@@ -96,18 +49,15 @@ bool InUse(const SlurmNode& node) {
 absl::StatusOr<SlurmConfigured> Configurer::Configure(const ConfigureSlurm& request) {
   RETURN_IF_ERROR(CheckModel(request.model));
   ASSIGN_OR_RETURN(Version version, InstalledVersion(/*ask_again=*/false));
-  ASSIGN_OR_RETURN(Plan plan, MakePlan(request.model, version));
+  ASSIGN_OR_RETURN(Plan plan, MakePlan(request, version));
   if (plan.action != SlurmAction::kNone) {
     // Slurm may have been upgraded while we ran.
     ASSIGN_OR_RETURN(version, InstalledVersion(/*ask_again=*/true));
     if (version != plan.version) {
-      ASSIGN_OR_RETURN(plan, MakePlan(request.model, version));
+      ASSIGN_OR_RETURN(plan, MakePlan(request, version));
     }
   }
-  ASSIGN_OR_RETURN(
-      v1::NodeFiles files,
-      CollectNodeFiles(request.read_only ? Merge(plan.site, plan.taken.statements) : plan.merged));
-  files.set_site_gres_conf(WithoutOurGres(files.site_gres_conf(), folder_.gres_path()));
+  ASSIGN_OR_RETURN(v1::NodeFiles files, FilesForNodes(request, plan));
   if (plan.action != SlurmAction::kNone) {
     RETURN_IF_ERROR(CheckCandidate(plan));
     RETURN_IF_ERROR(CheckRunningSlurm(plan));
@@ -124,11 +74,25 @@ absl::StatusOr<SlurmConfigured> Configurer::Configure(const ConfigureSlurm& requ
   if (!request.read_only) {
     RETURN_IF_ERROR(
         folder_.WriteHooksConf(DisplacedPrologs(plan.site, options_.settings, plan.version)));
-    if (plan.action != SlurmAction::kNone) RETURN_IF_ERROR(Apply(plan));
+    RETURN_IF_ERROR(Apply(plan));
     SpareWarmNodes(request.model, plan);
+    RETURN_IF_ERROR(PlaceNodes(plan));
   }
   return SlurmConfigured{.action = plan.action,
-                         .node_files = std::make_shared<const v1::NodeFiles>(std::move(files))};
+                         .node_files = std::make_shared<const v1::NodeFiles>(std::move(files)),
+                         .topology_note = plan.topology->note};
+}
+
+absl::StatusOr<v1::NodeFiles> Configurer::FilesForNodes(const ConfigureSlurm& request,
+                                                        const Plan& plan) const {
+  const Include& include = request.read_only ? plan.taken : plan.wanted;
+  const auto ours = ParseStatements(folder_.include_path(), SplitAtTopology(include.text).first);
+  const TopologyPlanner planner(request.model, plan.site, folder_, plan.version);
+  ASSIGN_OR_RETURN(v1::NodeFiles files,
+                   CollectNodeFiles(Merge(plan.site, ours.value_or(std::vector<Statement>())),
+                                    planner.SharesWithNodes()));
+  files.set_site_gres_conf(WithoutOurGres(files.site_gres_conf(), folder_.gres_path()));
+  return files;
 }
 
 absl::StatusOr<Version> Configurer::InstalledVersion(bool ask_again) {
@@ -139,8 +103,9 @@ absl::StatusOr<Version> Configurer::InstalledVersion(bool ask_again) {
   return *version_;
 }
 
-absl::StatusOr<Configurer::Plan> Configurer::MakePlan(const SlurmModel& model,
+absl::StatusOr<Configurer::Plan> Configurer::MakePlan(const ConfigureSlurm& request,
                                                       Version version) const {
+  const SlurmModel& model = request.model;
   const std::string path = folder_.include_path();
   Plan plan{.version = version, .record = folder_.ReadTaken()};
   ASSIGN_OR_RETURN(plan.site, ReadSiteConf(options_.settings.conf(), path));
@@ -162,9 +127,34 @@ absl::StatusOr<Configurer::Plan> Configurer::MakePlan(const SlurmModel& model,
   RETURN_IF_ERROR(CheckDynamicNodes(model, plan.site, version));
   RETURN_IF_ERROR(CheckSiteGres(plan.site.path, folder_.gres_path(), plan.wanted.statements));
   if (!model.partitions.empty()) RETURN_IF_ERROR(folder_.CheckHooks());
+  RETURN_IF_ERROR(AddTopology(request, plan));
   plan.merged = Merge(plan.site, plan.wanted.statements);
-  plan.action = ChooseAction(plan);
+  // To a reader, a change of topology that is under way is no change.
+  if (!request.read_only || !plan.only_topology_changes) plan.action = ChooseAction(plan);
   return plan;
+}
+
+absl::Status Configurer::AddTopology(const ConfigureSlurm& request, Plan& plan) const {
+  plan.on_disk.topology = ReadFile(folder_.Path(TopologyFileName(plan.version))).value_or("");
+  const auto [taken_rest, taken_lines] = SplitAtTopology(plan.taken.text);
+  const auto [on_disk_rest, on_disk_lines] = SplitAtTopology(plan.on_disk.text);
+  // Before we first write it, the file may be one that the site has handed over.
+  plan.taken.topology =
+      taken_lines.empty() && on_disk_lines.empty() ? plan.on_disk.topology : plan.record.topology;
+  if (!request.read_only) {
+    plan.topology = TopologyPlanner(request.model, plan.site, folder_, plan.version)
+                        .Plan(commands_, plan.wanted.statements);
+  }
+  const bool is_new = !request.read_only && plan.topology.ok();
+  const std::string lines = is_new ? plan.topology->lines : taken_lines;
+  plan.only_topology_changes = plan.wanted.text == taken_rest && plan.wanted.text == on_disk_rest &&
+                               !(lines.empty() && taken_lines.empty() && on_disk_lines.empty()) &&
+                               plan.record.unfinished != SlurmAction::kRestart;
+  plan.wanted.text += lines;
+  plan.wanted.topology = is_new ? plan.topology->file : plan.taken.topology;
+  ASSIGN_OR_RETURN(plan.wanted.statements,
+                   ParseStatements(folder_.include_path(), plan.wanted.text));
+  return absl::OkStatus();
 }
 
 SlurmAction Configurer::ChooseAction(const Plan& plan) {
@@ -172,6 +162,7 @@ SlurmAction Configurer::ChooseAction(const Plan& plan) {
       plan.record.unfinished == SlurmAction::kNone) {
     return SlurmAction::kNone;
   }
+  if (plan.only_topology_changes) return SlurmAction::kReconfigure;
   const std::string fixed_lines = FixedLines(plan.merged);
   const bool nodes_change = fixed_lines != plan.record.fixed_lines ||
                             fixed_lines != FixedLines(Merge(plan.site, plan.on_disk.statements));
@@ -207,7 +198,7 @@ absl::Status Configurer::CheckRunningSlurm(Plan& plan) const {
   const NodeDefinitions taken = DefinedNodes(plan.taken.statements);
   const NodeDefinitions on_disk = DefinedNodes(plan.on_disk.statements);
   const NodeDefinitions wanted = DefinedNodes(plan.wanted.statements);
-  const bool first_nodes = taken.empty() && on_disk.empty();
+  const bool first_nodes = taken.empty() && on_disk.empty() && plan.placed.empty();
   if (first_nodes && !RunsAlone(plan.site) && plan.taken.text == kIncludeHeader) {
     // slurmctld cannot be running yet.
     plan.action = SlurmAction::kRestart;
@@ -229,7 +220,8 @@ absl::Status Configurer::CheckRunningSlurm(Plan& plan) const {
     // We start a stopped slurmctld only for its first nodes, or when we may have stopped it.
     const bool unfinished = plan.record.unfinished != SlurmAction::kNone;
     const bool harmless = keeps_queues && (first_nodes || (unfinished && taken_is_safe));
-    if (commands_.stopped() || !(harmless || (unfinished && resumed))) {
+    const bool may_start = !plan.only_topology_changes && (harmless || (unfinished && resumed));
+    if (commands_.stopped() || !may_start) {
       return absl::UnavailableError(absl::StrCat(
           "slurmctld must answer before its configuration changes: ", nodes.status().message()));
     }
@@ -253,25 +245,37 @@ absl::Status Configurer::CheckRunningSlurm(Plan& plan) const {
 }
 
 absl::Status Configurer::Apply(Plan& plan) {
+  QueueHold hold(commands_, folder_.Path(kHoldRecord));
+  if (plan.action == SlurmAction::kNone) return absl::OkStatus();
   if (plan.slurm_answers) {
     const NodeDefinitions ours = DefinedNodes(plan.taken.statements);
     RETURN_IF_ERROR(RefreshLastResponse(
         commands_, [&](const std::string& name) { return ours.contains(name); }));
   }
-  QueueHold hold(commands_);
-  if (plan.action == SlurmAction::kRestart && plan.slurm_answers) {
-    std::set<std::string> queues;
-    for (const Statement& line : plan.taken.statements) {
-      if (line.key == "partitionname") queues.insert(line.value);
-    }
-    RETURN_IF_ERROR(hold.Begin(queues));
+  const bool had_topology = !SplitAtTopology(plan.taken.text).second.empty();
+  const bool has_topology = had_topology || !plan.wanted.topology.empty();
+  if (plan.slurm_answers &&
+      (plan.action == SlurmAction::kRestart || plan.version >= Version{23, 11})) {
+    // With a topology this happens too often to leave the jobs of the site's partitions to luck.
+    RETURN_IF_ERROR(hold.Begin([&](const std::string& partition) {
+      return has_topology || std::ranges::any_of(plan.taken.statements, [&](const Statement& line) {
+               return line.key == "partitionname" && line.value == partition;
+             });
+    }));
     // Only now is it certain that no job has just been given one of the nodes that change.
     RETURN_IF_ERROR(CheckRunningSlurm(plan));
+  }
+  if (plan.slurm_answers && had_topology && plan.topology.ok() && plan.version >= kMovesNodes) {
+    RETURN_IF_ERROR(ForgetOtherPlaces(commands_, plan.topology->places));
   }
   const absl::Status status = Install(plan, plan.wanted, plan.action);
   // When the daemon stops, the record lets the next one finish.
   if (status.ok() || commands_.stopped()) return status;
-  log::Warn("rolling Slurm's configuration back", {{"error", status.message()}});
+  return RollBack(plan, status);
+}
+
+absl::Status Configurer::RollBack(const Plan& plan, const absl::Status& cause) {
+  log::Warn("rolling Slurm's configuration back", {{"error", cause.message()}});
   // Without a record, the file that was there is the best account of what Slurm ran on.
   const bool has_record = !plan.record.fixed_lines.empty();
   const Include& previous =
@@ -279,21 +283,26 @@ absl::Status Configurer::Apply(Plan& plan) {
           ? plan.taken
           : plan.on_disk;
   absl::Status undone = Install(plan, previous, plan.action);
+  // A topology is worth no restart, unless slurmctld has died of the reconfigure.
   if (!undone.ok() && plan.action == SlurmAction::kReconfigure && !commands_.stopped() &&
-      options_.can_restart().ok()) {
+      !(plan.only_topology_changes && ListNodes(commands_).ok()) && options_.can_restart().ok()) {
     undone = Install(plan, previous, SlurmAction::kRestart);
   }
   if (!undone.ok()) {
     return absl::UnavailableError(absl::StrCat("slurmctld took neither the new configuration (",
-                                               status.message(), ") nor the previous one (",
+                                               cause.message(), ") nor the previous one (",
                                                undone.message(), "); see its log"));
+  }
+  if (plan.only_topology_changes) {
+    return absl::UnavailableError(
+        absl::StrCat("slurmctld did not take the new topology; see its log: ", cause.message()));
   }
   const std::lock_guard lock(mutex_);
   rejection_ = {.conf = Flatten(plan.merged),
                 .error = absl::FailedPreconditionError(absl::StrCat(
                     "slurmctld did not take the new configuration and runs on the previous one; "
                     "see its log. The same is not tried again for ",
-                    absl::FormatDuration(kRejectionMemory), ": ", status.message())),
+                    absl::FormatDuration(kRejectionMemory), ": ", cause.message())),
                 .until = absl::Now() + kRejectionMemory};
   return rejection_->error;
 }
@@ -301,8 +310,10 @@ absl::Status Configurer::Apply(Plan& plan) {
 absl::Status Configurer::Install(const Plan& plan, const Include& include,
                                  SlurmAction action) const {
   Taken record = plan.record;
+  record.topology = plan.taken.topology;
   record.unfinished = action;
   RETURN_IF_ERROR(folder_.WriteTaken(record));
+  RETURN_IF_ERROR(folder_.WriteTopology(TopologyFileName(plan.version), include.topology));
   RETURN_IF_ERROR(WriteFile(folder_.gres_path(), RenderGres(include.statements)));
   RETURN_IF_ERROR(WriteFile(folder_.include_path(), include.text));
   if (action == SlurmAction::kRestart) {
@@ -313,8 +324,21 @@ absl::Status Configurer::Install(const Plan& plan, const Include& include,
     RETURN_IF_ERROR(commands_.Run({.argv = {"scontrol", "reconfigure"}}).status());
   }
   RETURN_IF_ERROR(AwaitNodes(include));
-  return folder_.WriteTaken(
-      {.include = include.text, .fixed_lines = FixedLines(Merge(plan.site, include.statements))});
+  return folder_.WriteTaken({.include = include.text,
+                             .topology = include.topology,
+                             .fixed_lines = FixedLines(Merge(plan.site, include.statements))});
+}
+
+// What needs no reconfigure. The file follows too, for whenever Slurm reads it next.
+absl::Status Configurer::PlaceNodes(const Plan& plan) const {
+  RETURN_IF_ERROR(plan.topology.status());
+  if (plan.wanted.topology.empty()) return absl::OkStatus();
+  RETURN_IF_ERROR(folder_.WriteTopology(TopologyFileName(plan.version), plan.wanted.topology));
+  if (Taken record = folder_.ReadTaken(); record.topology != plan.wanted.topology) {
+    record.topology = plan.wanted.topology;
+    RETURN_IF_ERROR(folder_.WriteTaken(record));
+  }
+  return Annotate(MoveNodes(commands_, plan.topology->places), "topology");
 }
 
 // Sent every time, since any reconfigure or restart puts the file's value back.

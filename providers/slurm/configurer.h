@@ -11,6 +11,7 @@
 #include "providers/slurm/conf_file.h"
 #include "providers/slurm/managed_dir.h"
 #include "providers/slurm/slurm_provider.h"
+#include "providers/slurm/topology/plan.h"
 
 namespace mgmt::slurm {
 
@@ -25,10 +26,11 @@ class Configurer {
   absl::StatusOr<SlurmConfigured> Configure(const ConfigureSlurm& request);
 
  private:
-  // One version of mgmt.conf.
+  // One version of mgmt.conf, and of the topology file that goes with it.
   struct Include {
     std::string text;
     std::vector<Statement> statements;
+    std::string topology;
   };
   struct Plan {
     Version version;
@@ -41,6 +43,9 @@ class Configurer {
     SiteConf merged;
     // The permanent nodes of the model.
     std::set<std::string> placed;
+    // When it is an error, `wanted` has the topology of `taken`.
+    absl::StatusOr<TopologyPlan> topology = TopologyPlan{};
+    bool only_topology_changes = false;
     SlurmAction action = SlurmAction::kNone;
     bool slurm_answers = false;
   };
@@ -52,11 +57,16 @@ class Configurer {
   };
 
   absl::StatusOr<Version> InstalledVersion(bool ask_again);
-  absl::StatusOr<Plan> MakePlan(const SlurmModel& model, Version version) const;
+  absl::StatusOr<Plan> MakePlan(const ConfigureSlurm& request, Version version) const;
+  absl::Status AddTopology(const ConfigureSlurm& request, Plan& plan) const;
+  absl::StatusOr<v1::NodeFiles> FilesForNodes(const ConfigureSlurm& request,
+                                              const Plan& plan) const;
   static SlurmAction ChooseAction(const Plan& plan);
   absl::Status CheckCandidate(const Plan& plan);
   absl::Status CheckRunningSlurm(Plan& plan) const;
   absl::Status Apply(Plan& plan);
+  absl::Status RollBack(const Plan& plan, const absl::Status& cause);
+  absl::Status PlaceNodes(const Plan& plan) const;
   absl::Status Install(const Plan& plan, const Include& include, SlurmAction action) const;
   absl::Status AwaitNodes(const Include& include) const;
   void SpareWarmNodes(const SlurmModel& model, const Plan& plan) const;

@@ -16,16 +16,21 @@ namespace {
 constexpr int kMaxRangeNodes = 65536;
 constexpr int kMaxBootSeconds = 65533;
 
-absl::Status CheckName(absl::string_view what, const std::string& name) {
+absl::Status CheckWord(absl::string_view what, const std::string& name) {
   const bool plain = std::all_of(name.begin(), name.end(), [](char letter) {
     return absl::ascii_isalnum(letter) || letter == '-' || letter == '_' || letter == '.';
   });
-  if (plain && !name.empty() && name.size() <= 63 && !absl::EqualsIgnoreCase(name, "DEFAULT")) {
-    return absl::OkStatus();
-  }
+  if (plain && !name.empty() && name.size() <= 63) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("Slurm cannot take '", OneLine(name, 80), "' as ", what,
-                   ": use 1 to 63 letters, digits, '-', '_' and '.', other than DEFAULT"));
+                   ": use 1 to 63 letters, digits, '-', '_' and '.'"));
+}
+
+// For nodes and partitions, DEFAULT starts a line of defaults.
+absl::Status CheckName(absl::string_view what, const std::string& name) {
+  if (!absl::EqualsIgnoreCase(name, "DEFAULT")) return CheckWord(what, name);
+  return absl::InvalidArgumentError(
+      absl::StrCat("Slurm cannot take '", name, "' as ", what, ": choose another name"));
 }
 
 absl::Status CheckNumber(absl::string_view what, int64_t value, int64_t least, int64_t most) {
@@ -35,7 +40,7 @@ absl::Status CheckNumber(absl::string_view what, int64_t value, int64_t least, i
 }
 
 absl::Status CheckRange(const SlurmModel::NodeRange& range) {
-  RETURN_IF_ERROR(CheckName("a feature", range.instance_type));
+  RETURN_IF_ERROR(CheckWord("a feature", range.instance_type));
   RETURN_IF_ERROR(CheckName("the start of node names", range.prefix));
   RETURN_IF_ERROR(CheckNumber("the number of nodes", range.count, 0, kMaxRangeNodes));
   if (range.count == 0) return absl::OkStatus();
@@ -45,7 +50,7 @@ absl::Status CheckRange(const SlurmModel::NodeRange& range) {
   RETURN_IF_ERROR(CheckNumber("threads per core", hardware.threads_per_core(), 1, 8));
   RETURN_IF_ERROR(CheckNumber("the memory in MB", range.real_memory_mb, 1, INT32_MAX));
   if (hardware.gpu_model().empty()) return absl::OkStatus();
-  return CheckName("a GPU type", hardware.gpu_model());
+  return CheckWord("a GPU type", hardware.gpu_model());
 }
 
 // A list that we cannot expand is left to Slurm's own check.
@@ -228,7 +233,7 @@ absl::Status CheckModel(const SlurmModel& model) {
       return absl::InvalidArgumentError(queue + " is declared twice");
     }
     for (const std::string& type : partition.permanent_types) {
-      RETURN_IF_ERROR(CheckName("a nodeset", type));
+      RETURN_IF_ERROR(CheckWord("a nodeset", type));
     }
     if (partition.on_demand.empty()) continue;
     RETURN_IF_ERROR(CheckNumber(queue + ": idle_seconds", partition.idle_seconds, 0, INT32_MAX));

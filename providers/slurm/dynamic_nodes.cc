@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "providers/slurm/listings.h"
+#include "providers/slurm/topology/plan.h"
 
 namespace mgmt::slurm {
 namespace {
@@ -34,12 +35,14 @@ size_t CountStaticNodes(const SlurmModel& model, const SiteConf& site) {
 }
 
 // Older Slurm restarts for a new value, so ours grows by doubling and never shrinks.
-std::string MaxNodeCountLine(const SlurmModel& model, const SiteConf& site,
-                             const SiteConf& earlier) {
+std::string MaxNodeCountLine(const SlurmModel& model, const SiteConf& site, const SiteConf& earlier,
+                             Version version) {
   size_t count = MaxNodeCount(earlier);
   if (!PermanentTypes(model).empty()) {
-    const size_t needed =
-        std::min(CountStaticNodes(model, site) + kRoomForPermanentNodes, kMostNodesOfSlurm);
+    const bool has_fillers =
+        model.topology == "block" && version >= kPlacesDynamicNodes && version < kMovesNodes;
+    const size_t room = kRoomForPermanentNodes + (has_fillers ? kMostBlockPlaces : 0);
+    const size_t needed = std::min(CountStaticNodes(model, site) + room, kMostNodesOfSlurm);
     if (MaxNodeCount(site) < needed) count = std::max(count, std::bit_ceil(needed));
   }
   return count > MaxNodeCount(site) ? absl::StrCat("MaxNodeCount=", count, "\n") : "";
@@ -55,14 +58,14 @@ std::set<std::string> PermanentTypes(const SlurmModel& model) {
   return types;
 }
 
-std::string DynamicNodeLines(const SlurmModel& model, const SiteConf& site,
-                             const SiteConf& earlier) {
+std::string DynamicNodeLines(const SlurmModel& model, const SiteConf& site, const SiteConf& earlier,
+                             Version version) {
   std::set<std::string> types = PermanentTypes(model);
   // A site that comes from oci-hpc has these very lines.
   for (const Statement& set : site.Definitions("nodeset")) {
     if (set.attributes.size() == 1 && set.Attribute("feature") == set.value) types.erase(set.value);
   }
-  std::string text = MaxNodeCountLine(model, site, earlier);
+  std::string text = MaxNodeCountLine(model, site, earlier, version);
   for (const std::string& type : types) {
     absl::StrAppend(&text, "NodeSet=", type, " Feature=", type, "\n");
   }

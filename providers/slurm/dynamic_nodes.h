@@ -15,8 +15,8 @@ std::set<std::string> PermanentTypes(const SlurmModel& model);
 
 // MaxNodeCount and the nodesets, as far as the site's own lines fall short. `earlier` is our file
 // that Slurm runs on.
-std::string DynamicNodeLines(const SlurmModel& model, const SiteConf& site,
-                             const SiteConf& earlier);
+std::string DynamicNodeLines(const SlurmModel& model, const SiteConf& site, const SiteConf& earlier,
+                             Version version);
 
 // Refuses a site where such nodes could not register, or whose own nodes would join our nodesets.
 absl::Status CheckDynamicNodes(const SlurmModel& model, const SiteConf& site, Version version);

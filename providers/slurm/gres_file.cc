@@ -28,7 +28,7 @@ std::string GpuColumns(const Statement& node) {
 }
 
 bool IsOurNodeLine(const Statement& line) {
-  return line.key == "nodename" && line.value != kPlaceholder && line.value != "DEFAULT";
+  return line.key == "nodename" && line.Attribute("state") == "CLOUD";
 }
 
 }  // namespace

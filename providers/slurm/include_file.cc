@@ -172,11 +172,11 @@ bool SiteHasDefaultPartition(const SiteConf& site) {
   return false;
 }
 
+}  // namespace
+
 bool SiteHasNodes(const SiteConf& site) {
   return site.Last("maxnodecount") != nullptr || !site.Definitions("nodename").empty();
 }
-
-}  // namespace
 
 bool RunsAlone(const SiteConf& site) {
   return SiteHasNodes(site) && !site.Definitions("partitionname").empty();
@@ -188,7 +188,7 @@ absl::StatusOr<std::string> RenderInclude(const SlurmModel& model, const SiteCon
   std::string text = kIncludeHeader;
   if (!model.partitions.empty()) {
     text += GlobalLines(model, site, settings.managed_dir(), version);
-    text += DynamicNodeLines(model, site, earlier);
+    text += DynamicNodeLines(model, site, earlier, version);
   }
   if (RangesOf(model).empty() && !SiteHasNodes(site)) {
     absl::StrAppend(&text, "\nNodeName=", kPlaceholder, " State=FUTURE\n");

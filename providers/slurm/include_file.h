@@ -31,6 +31,9 @@ std::string LiveExclusions(const SlurmModel& model, const SiteConf& site, Versio
 std::vector<std::string> DisplacedPrologs(const SiteConf& site, const v1::SlurmSettings& settings,
                                           Version version);
 
+// Whether the site defines nodes, or lets them register.
+bool SiteHasNodes(const SiteConf& site);
+
 // Whether the site has the node and the partition that slurmctld needs.
 bool RunsAlone(const SiteConf& site);
 

@@ -298,6 +298,20 @@ absl::StatusOr<std::vector<std::string>> ListNodesWithFeature(
   });
 }
 
+absl::StatusOr<std::map<std::string, std::string>> ListNodeTopologies(const Commands& commands) {
+  ASSIGN_OR_RETURN(
+      const std::string text,
+      commands.Run({.argv = {"scontrol", "--all", "--local", "--oneliner", "show", "nodes"}}));
+  std::map<std::string, std::string> topologies;
+  absl::string_view name;
+  for (absl::string_view line : absl::StrSplit(text, '\n')) {
+    if (absl::ConsumePrefix(&line, "NodeName=")) name = FirstWord(line);
+    if (!absl::StrContains(line, " Topology=")) continue;
+    topologies.emplace(name, SoleValue(line, " Topology=").value_or(""));
+  }
+  return topologies;
+}
+
 const SlurmNode* FindNode(const std::vector<SlurmNode>& nodes, const std::string& name) {
   const auto found = std::partition_point(nodes.begin(), nodes.end(),
                                           [&](const SlurmNode& node) { return node.name < name; });

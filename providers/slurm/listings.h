@@ -26,6 +26,9 @@ absl::StatusOr<std::vector<SlurmNode>> ListNodesByScontrol(const Commands& comma
 absl::StatusOr<std::vector<std::string>> ListNodesWithFeature(
     const Commands& commands, const std::set<std::string>& features);
 
+// The Topology= of each node that has one, in a partition or not. Text can add to this.
+absl::StatusOr<std::map<std::string, std::string>> ListNodeTopologies(const Commands& commands);
+
 // Null when `nodes`, a result of ListNodes, lacks it.
 const SlurmNode* FindNode(const std::vector<SlurmNode>& nodes, const std::string& name);
 

@@ -20,7 +20,8 @@ namespace {
 constexpr const char* kHooks[] = {"mgmt-resume", "mgmt-suspend", "mgmt-resume-fail", "mgmt-prolog"};
 constexpr char kSitePrologKey[] = "site_prolog=";
 
-// Its first line is "STAGE DIGEST", and the rest is the include file.
+// Its first line is "STAGE DIGEST", and the rest is the include file, a form feed and the
+// topology file.
 constexpr char kTakenFile[] = "mgmt.conf.taken";
 // By SlurmAction.
 constexpr const char* kStages[] = {"settled", "reconfiguring", "restarting"};
@@ -97,6 +98,14 @@ absl::Status ManagedDir::WriteHooksConf(const std::vector<std::string>& site_pro
   return WriteFile(Path("hooks.conf"), text);
 }
 
+absl::Status ManagedDir::WriteTopology(const std::string& name, const std::string& text) const {
+  const std::string path = Path(name);
+  if (ReadFile(path).value_or("") == text) return absl::OkStatus();
+  if (!text.empty()) return WriteFile(path, text);
+  if (!absl::EndsWith(name, ".yaml") || unlink(path.c_str()) == 0) return absl::OkStatus();
+  return SystemError("cannot remove " + path);
+}
+
 Taken ManagedDir::ReadTaken() const {
   using Halves = std::pair<std::string, std::string>;
   const std::string text = ReadFile(Path(kTakenFile)).value_or("");
@@ -104,14 +113,18 @@ Taken ManagedDir::ReadTaken() const {
   const Halves head = absl::StrSplit(file.first, ' ');
   const auto* stage = std::find(std::begin(kStages), std::end(kStages), head.first);
   if (stage == std::end(kStages)) return {.include = kIncludeHeader};
-  return {.include = file.second,
+  const Halves body = absl::StrSplit(file.second, '\f');
+  return {.include = body.first,
+          .topology = body.second,
           .fixed_lines = head.second,
           .unfinished = static_cast<SlurmAction>(stage - std::begin(kStages))};
 }
 
 absl::Status ManagedDir::WriteTaken(const Taken& taken) const {
-  return WriteFile(Path(kTakenFile), absl::StrCat(kStages[static_cast<int>(taken.unfinished)], " ",
-                                                  taken.fixed_lines, "\n", taken.include));
+  return WriteFile(
+      Path(kTakenFile),
+      absl::StrCat(kStages[static_cast<int>(taken.unfinished)], " ", taken.fixed_lines, "\n",
+                   taken.include, taken.topology.empty() ? "" : "\f", taken.topology));
 }
 
 }  // namespace mgmt::slurm

@@ -14,6 +14,8 @@ namespace mgmt::slurm {
 struct Taken {
   // The text of mgmt.conf.
   std::string include;
+  // The text of the topology file.
+  std::string topology;
   // A digest of the lines that only a restart can change, the site's too. Empty when unknown.
   std::string fixed_lines;
   // Set from before mgmt.conf changes until Slurm has followed, so that a crash leaves a trace.
@@ -34,16 +36,19 @@ class ManagedDir {
   // Writes only when the content changes.
   absl::Status WriteHooksConf(const std::vector<std::string>& site_prologs) const;
 
+  std::string Path(absl::string_view name) const;
   std::string include_path() const { return Path("mgmt.conf"); }
   std::string gres_path() const { return Path("gres.conf"); }
+
+  // Writes only when the content changes. Empty text removes topology.yaml, which Slurm reads
+  // whenever it is there.
+  absl::Status WriteTopology(const std::string& name, const std::string& text) const;
 
   // Without a readable record, Slurm is taken to have had nothing from us.
   Taken ReadTaken() const;
   absl::Status WriteTaken(const Taken& taken) const;
 
  private:
-  std::string Path(absl::string_view name) const;
-
   const v1::SlurmSettings settings_;
   const std::string socket_;
 };

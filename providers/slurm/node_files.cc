@@ -63,7 +63,10 @@ std::string Flatten(const SiteConf& conf) {
   return text;
 }
 
-absl::StatusOr<v1::NodeFiles> CollectNodeFiles(const SiteConf& conf) {
+absl::StatusOr<v1::NodeFiles> CollectNodeFiles(SiteConf conf, bool with_topology) {
+  std::erase_if(conf.statements, [&](const Statement& statement) {
+    return !with_topology && statement.key == "topologyplugin";
+  });
   v1::NodeFiles files;
   const auto add = [&](const std::string& name, const std::string& content) {
     v1::NodeFiles::File* file = files.add_files();
@@ -72,6 +75,7 @@ absl::StatusOr<v1::NodeFiles> CollectNodeFiles(const SiteConf& conf) {
   };
   add("slurm.conf", Flatten(conf));
   for (const std::string name : kSiblings) {
+    if (!with_topology && absl::StartsWith(name, "topology.")) continue;
     const std::string path = std::filesystem::path(conf.path).replace_filename(name);
     // plugstack.conf has a syntax of its own, and names plugins that are each node's own.
     const bool has_includes = absl::EndsWith(name, ".conf") && name != "plugstack.conf";

@@ -16,6 +16,6 @@ SiteConf Merge(const SiteConf& site, const std::vector<Statement>& ours);
 std::string Flatten(const SiteConf& conf);
 
 // `conf` flattened, and the files beside it that configless Slurm would send.
-absl::StatusOr<v1::NodeFiles> CollectNodeFiles(const SiteConf& conf);
+absl::StatusOr<v1::NodeFiles> CollectNodeFiles(SiteConf conf, bool with_topology = true);
 
 }  // namespace mgmt::slurm

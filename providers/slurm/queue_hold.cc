@@ -1,6 +1,11 @@
 #include "providers/slurm/queue_hold.h"
 
+#include <cstdio>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "providers/slurm/listings.h"
@@ -14,12 +19,26 @@ constexpr absl::Duration kLaunchTime = absl::Milliseconds(250);
 
 }  // namespace
 
-absl::Status QueueHold::Begin(const std::set<std::string>& partitions) {
+QueueHold::QueueHold(const Commands& commands, std::string record)
+    : commands_(commands), record_(std::move(record)) {
+  const std::string left = ReadFile(record_).value_or("");
+  held_ = absl::StrSplit(left, '\n', absl::SkipEmpty());
+}
+
+absl::Status QueueHold::Begin(const std::function<bool(const std::string&)>& wanted) {
   ASSIGN_OR_RETURN(const auto states, ListPartitionStates(commands_));
   for (const auto& [name, state] : states) {
-    if (state != "up" || !partitions.contains(name)) continue;
-    held_.insert(name);
-    RETURN_IF_ERROR(SetState(name, "DOWN"));
+    if (!wanted(name) || held_.contains(name)) continue;
+    if (state == "up") {
+      held_.insert(name);
+    } else {
+      closed_[name] = state == "inact" ? "inactive" : state;
+    }
+  }
+  if (held_.empty()) return absl::OkStatus();
+  RETURN_IF_ERROR(WriteFile(record_, absl::StrJoin(held_, "\n")));
+  for (const std::string& name : held_) {
+    if (states.contains(name)) RETURN_IF_ERROR(SetState(name, "DOWN"));
   }
   const absl::Time deadline = absl::Now() + kStartLimit;
   bool starting = true;
@@ -31,15 +50,18 @@ absl::Status QueueHold::Begin(const std::set<std::string>& partitions) {
 }
 
 QueueHold::~QueueHold() {
-  if (held_.empty()) return;
+  if (held_.empty() && closed_.empty()) return;
   const auto states = ListPartitionStates(commands_);
   if (!states.ok()) return;
+  absl::Status status;
   for (const auto& [name, state] : *states) {
-    if (state != "down" || !held_.contains(name)) continue;
-    if (const absl::Status status = SetState(name, "UP"); !status.ok()) {
-      log::Warn("cannot set a partition up again",
-                {{"partition", name}, {"error", status.message()}});
-    }
+    if (state == "down" && held_.contains(name)) status.Update(SetState(name, "UP"));
+    if (state == "up" && closed_.contains(name)) status.Update(SetState(name, closed_.at(name)));
+  }
+  if (status.ok()) {
+    std::remove(record_.c_str());
+  } else {
+    log::Warn("cannot give a partition its state back", {{"error", status.message()}});
   }
 }
 

@@ -1,7 +1,10 @@
-// Keeps jobs from starting while slurmctld restarts. A batch job whose PrologSlurmctld ends during
-// the shutdown is saved as running, but its script is never sent to its node.
+// Keeps jobs from starting while slurmctld restarts, as it also does to reconfigure from 23.11. A
+// batch job whose PrologSlurmctld ends during the shutdown is saved as running, but its script is
+// never sent to its node.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -10,23 +13,28 @@
 
 namespace mgmt::slurm {
 
-// Sets partitions DOWN, where jobs can still be submitted, until it is destroyed. After a crash the
-// restart brings them up, unless the site has Slurm keep the states of partitions.
+// Sets partitions DOWN, where jobs can still be submitted, until it is destroyed. Then they get the
+// states that they had, which a restart forgets.
 class QueueHold {
  public:
-  explicit QueueHold(const Commands& commands) : commands_(commands) {}
+  // The file `record` names the held partitions, so that the next hold lifts what a crash left.
+  QueueHold(const Commands& commands, std::string record);
   QueueHold(const QueueHold&) = delete;
   ~QueueHold();
 
-  // Holds those of `partitions` that are up, and gives jobs that are starting a few seconds.
-  absl::Status Begin(const std::set<std::string>& partitions);
+  // Holds those partitions that are up and `wanted`, and gives jobs that are starting a few
+  // seconds.
+  absl::Status Begin(const std::function<bool(const std::string&)>& wanted);
 
  private:
   absl::Status SetState(const std::string& partition, const std::string& state) const;
   absl::StatusOr<bool> AnyJobIsStarting() const;
 
   const Commands& commands_;
+  const std::string record_;
   std::set<std::string> held_;
+  // The states of those that were not up.
+  std::map<std::string, std::string> closed_;
 };
 
 }  // namespace mgmt::slurm

@@ -279,6 +279,14 @@ absl::StatusOr<std::map<uint32_t, absl::Status>> ChangeJobs(const Commands& comm
   return errors;
 }
 
+absl::Status SetOnNodes(const Commands& commands, const std::vector<std::string>& nodes,
+                        const std::string& setting) {
+  for (const std::vector<std::string>& chunk : Chunks(nodes)) {
+    RETURN_IF_ERROR(Update(commands, "NodeName=" + FoldHostlist(chunk), {setting}));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status AskToRegister(const Commands& commands, const std::vector<std::string>& nodes) {
   // That is all that UNDRAIN does to such a node.
   return RunSteps(commands, Action::kUnfence, nodes, "");

@@ -16,6 +16,10 @@ absl::StatusOr<std::map<std::string, absl::Status>> ChangeNodes(const Commands& 
 absl::StatusOr<std::map<uint32_t, absl::Status>> ChangeJobs(const Commands& commands,
                                                             const UpdateJobs& update);
 
+// `setting` is one Key=value of `scontrol update`.
+absl::Status SetOnNodes(const Commands& commands, const std::vector<std::string>& nodes,
+                        const std::string& setting);
+
 // For nodes that are not drained. Slurm counts the request as a response.
 absl::Status AskToRegister(const Commands& commands, const std::vector<std::string>& nodes);
 

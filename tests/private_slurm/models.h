@@ -39,4 +39,13 @@ inline SlurmModel MixedModel(int count) {
   return model;
 }
 
+// A node of a GB200 rack.
+inline SlurmModel::PlacedNode InRack(const std::string& name, const std::string& cluster,
+                                     const std::string& rack) {
+  SlurmModel::PlacedNode node{.name = name, .cluster = cluster, .shape = "BM.GPU.GB200.4"};
+  node.facts.set_network_block("ocid1.computenetworkblock.oc1..aaaaaaaanetblock");
+  node.facts.set_rack(rack);
+  return node;
+}
+
 }  // namespace mgmt::slurm

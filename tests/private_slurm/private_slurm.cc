@@ -149,6 +149,7 @@ void PrivateSlurm::ReplaceProvider() {
   options.settings.set_conf(dir / "slurm.conf");
   options.settings.set_managed_dir(dir / "mgmt");
   options.settings.set_client_program(dir / "client");
+  options.settings.set_bin_dir(bin_dir);
   if (node_ports) options.settings.set_first_node_port(first_port_ + 2);
   provider_ = Must(MakeProvider(std::move(options)));
 }
@@ -210,6 +211,8 @@ void PrivateSlurm::Join(const std::string& node, const std::string& conf) {
   REQUIRE(joined);
 }
 
+Version PrivateSlurm::version() const { return Must(Commands({}).ReadVersion()); }
+
 void PrivateSlurm::KillSlurmd(const std::string& node) {
   kill(slurmds_.at(node), SIGKILL);
   Reap(slurmds_.at(node));
@@ -237,6 +240,7 @@ SlurmAction PrivateSlurm::Configure(const SlurmModel& model) {
     const std::string more = file.name() == "slurm.conf" ? "\n" + node_lines : "";
     Must(WriteFile(dir / ("node/" + file.name()), file.content() + more));
   }
+  topology_note = configured.topology_note;
   return configured.action;
 }
 

@@ -8,10 +8,14 @@
 #include <string>
 #include <vector>
 
+#include "providers/slurm/commands.h"
 #include "providers/slurm/slurm_provider.h"
 #include "tests/support/testing.h"
 
 namespace mgmt::slurm {
+
+// A job whose prolog was ended by a restart can be left to a pass that Slurm makes every 30 s.
+inline constexpr absl::Duration kSlowestStart = absl::Seconds(60);
 
 class PrivateSlurm {
  public:
@@ -33,6 +37,7 @@ class PrivateSlurm {
   // all such nodes on one port, so only the first may be new to it: the others are announced with a
   // port of their own, as FUTURE nodes.
   void Join(const std::string& node, const std::string& conf);
+  Version version() const;
   void KillSlurmd(const std::string& node);
 
   std::future<Outcome> Start(const Effect& effect);
@@ -66,9 +71,12 @@ class PrivateSlurm {
   std::string node_lines = "SlurmdParameters=config_overrides\n";
   // What the provider's options lead to. Change them only while it is idle.
   bool node_ports = true;
+  std::string bin_dir;
   absl::Status agent;
   std::function<absl::Status()> restart = [this] { return RestartSlurmctld(); };
   std::atomic<int> restarts = 0;
+  // Of the last Configure.
+  std::string topology_note;
 
  private:
   // Declared after `dir`, so that it also runs when the constructor fails.

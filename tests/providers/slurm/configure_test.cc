@@ -21,7 +21,7 @@ std::string ForceRestart() {
 }
 
 bool Appears(const PrivateSlurm& slurm, const std::string& file) {
-  if (testing::Eventually([&] { return !slurm.Read(file).empty(); })) return true;
+  if (testing::Eventually([&] { return !slurm.Read(file).empty(); }, kSlowestStart)) return true;
   WARN(slurm.Client({"scontrol", "show", "jobs"}) << slurm.Log() << slurm.Read("n-1.log"));
   return false;
 }

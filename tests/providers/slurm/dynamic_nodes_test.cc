@@ -61,6 +61,13 @@ TEST_CASE("A dynamic node joins drained, stays up, and keeps its job and GPUs th
   CHECK(slurm.Reaches(job, SlurmJob::State::kPending));
 }
 
+TEST_CASE("A permanent type may be named default, as oci-hpc's own is") {
+  PrivateSlurm slurm(GENERATE("", "Nodeset=default Feature=default"));
+  slurm.Configure({.partitions = {{.name = "compute", .permanent_types = {"default"}}}});
+  slurm.Join("p-1", "Feature=default");
+  CHECK(slurm.Node("p-1").partitions == "compute");
+}
+
 TEST_CASE("An administrator's drain of a dynamic node is never taken for ours") {
   PrivateSlurm slurm("PartitionName=all Nodes=ALL");
   slurm.Configure({.partitions = {{.name = "train", .permanent_types = {"fixed"}}}});

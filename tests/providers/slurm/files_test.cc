@@ -114,6 +114,7 @@ TEST_CASE("A model's text cannot become a line of Slurm's file") {
   models[0].partitions[0].name = name;
   models[1].partitions[0].on_demand[0].prefix = name;
   models[2].partitions[0].on_demand[0].instance_type = name;
+  if (name == "default") models.resize(2);
   for (const SlurmModel& model : models) CHECK_CONTAINS(CheckModel(model).message(), "cannot take");
 }
 
@@ -147,7 +148,8 @@ TEST_CASE("MaxNodeCount leaves room for permanent nodes, and never shrinks") {
   }
   const SiteConf earlier{.statements = folder.Ours(MixedModel(6385))};
   for (const SlurmModel& model : {MixedModel(1), CloudModel(1)}) {
-    CHECK(absl::StartsWith(DynamicNodeLines(model, {}, earlier), "MaxNodeCount=32768\n"));
+    CHECK(
+        absl::StartsWith(DynamicNodeLines(model, {}, earlier, kOldSlurm), "MaxNodeCount=32768\n"));
   }
   CHECK(!absl::StrContains(SiteFolder("MaxNodeCount=10001").Render(MixedModel(1)), "MaxNodeCount"));
 }

@@ -20,7 +20,7 @@ uint32_t RunGatedJob(PrivateSlurm& slurm, const std::string& node) {
 
 bool FinishesWell(PrivateSlurm& slurm, uint32_t id) {
   slurm.Client({"touch", slurm.dir / "go"});
-  return testing::Eventually([&] { return !slurm.Job(id); }) &&
+  return testing::Eventually([&] { return !slurm.Job(id); }, kSlowestStart) &&
          !slurm.Read(absl::StrCat("done-", id)).empty() &&
          absl::StrContains(slurm.Client({"scontrol", "show", "job", absl::StrCat(id)}),
                            "JobState=COMPLETED");

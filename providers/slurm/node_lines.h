@@ -1,0 +1,25 @@
+// Compares the node lines of two configurations.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "providers/slurm/conf_file.h"
+
+namespace mgmt::slurm {
+
+// Each of our nodes with the line that defines it.
+using NodeDefinitions = std::map<std::string, const Statement*>;
+
+// Without FUTURE nodes, which only stand in. It points into `statements`.
+NodeDefinitions DefinedNodes(const std::vector<Statement>& statements);
+
+// The nodes whose slurmd could not go on as it is.
+std::vector<std::string> RemovedOrAltered(const NodeDefinitions& before,
+                                          const NodeDefinitions& after);
+
+// A digest of what an older slurmctld dies of, or ignores, when it changes under a reconfigure.
+std::string FixedLines(const SiteConf& conf);
+
+}  // namespace mgmt::slurm

@@ -63,6 +63,17 @@ TEST_CASE("A lost node is replaced once, whatever its set does about the gap") {
   CHECK(site.cloud.records().size() == 4);
 }
 
+TEST_CASE("A rack shrinks before its cloud can refill it") {
+  Estate site;
+  site.cloud.sets.gap = Gap::kIsRefilled;
+  site.Create(v1::MEMORY_CLUSTERS, 8);
+  site.RunFor(absl::Minutes(5));
+  site.users.Resize("c", -4);
+  site.Settle();
+  site.RunFor(absl::Minutes(30));
+  CHECK(site.cloud.records().size() == 8);
+}
+
 TEST_CASE("Replacement stops at a share of the cluster, says so, and goes on later") {
   Estate site;
   site.Create(GENERATE(v1::INSTANCES, v1::INSTANCE_POOL), 40);
@@ -76,9 +87,38 @@ TEST_CASE("Replacement stops at a share of the cluster, says so, and goes on lat
   site.Settle(absl::Hours(12));
 }
 
-TEST_CASE("A reserved node that is lost gets one replacement, and keeps its reservation") {
+TEST_CASE("A rebooted node takes no job until its set-up has worked") {
   Estate site;
   site.Create(v1::INSTANCES, 1);
+  const std::string id = site.cloud.Live()[0];
+  site.faults.fail_set_up = 100;
+  site.users.Reboot({site.MachineOf(id)});
+  site.RunFor(absl::Minutes(2));
+  CHECK(site.slurm.nodes().at(site.NodeOf(id)).state.reason == "mgmt: rebooting");
+  site.faults = {};
+  site.Settle();
+}
+
+TEST_CASE("A rack that was being removed when the database was lost goes with its cluster") {
+  Estate site;
+  site.users.Create(ClusterOf("c", site.type, v1::MEMORY_CLUSTERS, 2, {"fabric-a", "fabric-b"}));
+  site.Settle();
+  const uint32_t job = site.RunJob(4, absl::Minutes(20));
+  site.users.RemoveRack("c", v1::DRAIN);
+  site.RunFor(absl::Minutes(1));
+  site.LoseDatabase();
+  site.host.Start();
+  site.Settle();
+  CHECK(site.Completed(job));
+  CHECK_CONTAINS(site.Message(), "2 node(s) more than declared");
+  site.users.Delete("c");
+  site.Settle();
+  CHECK(site.cloud.Live().empty());
+}
+
+TEST_CASE("A reserved node that is lost gets one replacement, and keeps its reservation") {
+  Estate site;
+  site.Create(GENERATE(EACH_FORM), 1);
   const std::string node = site.NodeOf(site.cloud.Live()[0]);
   site.slurm.Reserve(node, true);
   site.cloud.End(site.cloud.Live()[0]);

@@ -14,14 +14,15 @@ TEST_CASE("A seed replays its run exactly") {
 
 TEST_CASE("Seeds that once broke a rule still pass") {
   const uint64_t seed =
-      GENERATE(4, 14, 61, 94, 170, 421, 1098, 1181, 1780, 2106, 2523, 2632, 10639);
+      GENERATE(4, 14, 61, 94, 170, 421, 1098, 1181, 1780, 2106, 2523, 2632, 10639, 78505);
   const std::string violation = RunSeed(seed, false).violation;
   CAPTURE(seed, violation);
   CHECK(violation.empty());
 }
 
 TEST_CASE("Seeds of permanent clusters that once broke a rule still pass") {
-  const uint64_t seed = GENERATE(78, 86, 95, 136, 146, 231, 259, 391);
+  const uint64_t seed = GENERATE(78, 86, 95, 136, 146, 231, 259, 271, 391, 571, 816, 973, 1078,
+                                 1169, 1196, 1650, 2038, 2136, 2580);
   const std::string violation = RunPermanentSeed(seed, false).violation;
   CAPTURE(seed, violation);
   CHECK(violation.empty());

@@ -63,7 +63,7 @@ void World::CheckTermination(const CloudWorld::Record& record) {
 }
 
 void World::CheckJobKill(const SlurmWorld::Job& job, const SlurmWorld::Node& node) {
-  if (node.state.dynamic && IsForced(cloud.records().at(node.instance).instance)) return;
+  if (node.state.dynamic && IsForced(cloud.records().at(node.instance))) return;
   if (acting_for_daemon_ && !node.silent_since) {
     journal.Violation(
         absl::StrCat("job ", job.state.id, " was ended on the healthy ", node.state.name));

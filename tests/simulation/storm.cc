@@ -26,6 +26,7 @@ Fault Copy(const char* name, const std::string& owner, bool on_demand) {
                   Instance copy = record.instance;
                   copy.controller_id = owner;
                   copy.on_demand = on_demand;
+                  copy.adopted = false;
                   if (owner == kControllerId) copy.machine += "-old";
                   w.cloud.Plant(copy, record.offer);
                 });

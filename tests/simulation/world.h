@@ -159,7 +159,7 @@ class World {
   void RunSlurmd(const SlurmWorld::Slurmd& slurmd);
 
   // permanent/rules.cc
-  bool IsForced(const Instance& instance) const;
+  bool IsForced(const CloudWorld::Record& record) const;
   void CheckTouch(const CloudWorld::Record& record);
   void CheckTagging(const CloudWorld::Record& record, bool as_ours);
   void CheckInterruption(const CloudWorld::Record& record, const char* how);

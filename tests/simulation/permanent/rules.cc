@@ -24,9 +24,9 @@ bool World::IsOurs(const Instance& instance) const {
   return instance.controller_id == kControllerId || wishes.adopted.contains(instance.id);
 }
 
-bool World::IsForced(const Instance& instance) const {
-  const auto deleted = wishes.deleted.find(instance.cluster);
-  return wishes.forced.contains(MachineNameOf(instance)) ||
+bool World::IsForced(const CloudWorld::Record& record) const {
+  const auto deleted = wishes.deleted.find(record.offer.cluster());
+  return wishes.forced.contains(MachineNameOf(record.instance)) ||
          (deleted != wishes.deleted.end() && deleted->second == v1::FORCE);
 }
 
@@ -48,7 +48,7 @@ void World::CheckInterruption(const CloudWorld::Record& record, const char* how)
   const Life& life = lives_[record.instance.id];
   const SlurmWorld::Node* node = slurm.Find(life.node);
   if (!node || node->instance != record.instance.id || node->silent_since) return;
-  if (IsForced(record.instance) || timeline.now() - life.resumed_at < kOldestLook) return;
+  if (IsForced(record) || timeline.now() - life.resumed_at < kOldestLook) return;
   for (const uint32_t job : node->jobs) {
     journal.Violation(absl::StrCat(record.instance.id, " was ", how, " under job ", job));
   }
@@ -56,8 +56,8 @@ void World::CheckInterruption(const CloudWorld::Record& record, const char* how)
 
 void World::CheckPermanentEnd(const CloudWorld::Record& record) {
   const Instance& instance = record.instance;
-  const bool named =
-      wishes.ended.contains(MachineNameOf(instance)) || wishes.deleted.contains(instance.cluster);
+  const bool named = wishes.ended.contains(MachineNameOf(instance)) ||
+                     wishes.deleted.contains(record.offer.cluster());
   if (lives_[instance.id].joined && !named) {
     journal.Violation(instance.id + " had joined, and was terminated though no request named it");
   }

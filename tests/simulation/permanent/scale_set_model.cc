@@ -100,6 +100,13 @@ Outcome ScaleSetWorld::Handle(const ResizeScaleSet& resize) {
   if (!resize.version.empty() && resize.version != std::to_string(set->version)) {
     return Conflict("the set has changed");
   }
+  const auto unended = std::ranges::count_if(set->members, [&](const Member& member) {
+    return member.listed_from <= timeline_.now() &&
+           cloud_.records().at(member.id).ended_at > timeline_.now();
+  });
+  if (set->form == v1::MEMORY_CLUSTERS && resize.size < set->size && unended > resize.size) {
+    return Conflict("members are still terminating");
+  }
   if (resize.grows) {
     set->template_id = AddTemplate(resize.set);
     std::erase_if(templates_, [&](const auto& entry) {

@@ -18,9 +18,9 @@ class Audit {
       if (record.offer.cluster().empty()) continue;
       // An expired token can make two instances for one machine.
       const v1::Machine* tagged = view_.Find<v1::Machine>(instance.machine);
-      const bool is_only_reported =
-          view_.IsStray(view_.instances.Get(id)) &&
-          (WasForgotten(record.offer, record.created_at) || (world.was_blinded() && tagged));
+      const bool is_only_reported = view_.IsStray(view_.instances.Get(id)) &&
+                                    (WasForgotten(record.offer.cluster(), record.created_at) ||
+                                     (world.was_blinded() && tagged));
       if (!is_only_reported) live_.push_back(&record);
     }
   }
@@ -165,7 +165,10 @@ class Audit {
       }
     }
     for (const auto& [id, source] : world_.cloud.sets.templates()) {
-      if (source.tags.scale_set.empty() || templates.contains(id)) continue;
+      // One that an earlier set of the same name left goes with the next change of template.
+      if (source.tags.scale_set.empty() || templates.contains(id) ||
+          view_.Find<v1::ScaleSet>(source.tags.scale_set))
+        continue;
       if (!IsExcused(source.offer, source.created_at)) return id + " has leaked";
     }
     for (const auto& [name, group] : world_.cloud.groups()) {

@@ -22,6 +22,8 @@ namespace {
 using Adoptions = v1::Adoptions::Stub;
 
 constexpr char kOldTimer[] = "mgmt.timer";
+constexpr char kOldPass[] = "mgmt.service";
+constexpr char kSlurmUnit[] = "slurmctld.service";
 constexpr char kDaemonUnit[] = "mgmtd.service";
 constexpr absl::Duration kAdoptionTimeout = absl::Minutes(35);
 constexpr absl::Duration kAgentWait = absl::Minutes(1);
@@ -68,11 +70,16 @@ absl::StatusOr<v1::AdoptRequest> RequestOf(const AdoptOptions& options) {
   return request;
 }
 
-bool HasUnit(const char* unit) { return RunChecked({.argv = {"systemctl", "cat", unit}}).ok(); }
-
-absl::Status SwitchUnit(const char* verb, const char* unit) {
-  return RunChecked({.argv = {"systemctl", verb, "--now", unit}}).status();
+absl::Status Systemctl(std::vector<std::string> words) {
+  words.insert(words.begin(), "systemctl");
+  return RunChecked({.argv = std::move(words), .timeout = absl::Minutes(5)}).status();
 }
+
+bool HasUnit(const char* unit) { return Systemctl({"cat", unit}).ok(); }
+bool SwitchesTimer(const AdoptOptions& options) {
+  return !options.Keeps("timer") && HasUnit(kOldTimer);
+}
+bool TimerRuns() { return Systemctl({"is-active", kOldTimer}).ok(); }
 
 std::vector<AdoptedNode> NodesOfPlan(const v1::AdoptionPlan& plan, bool without_agent) {
   std::vector<AdoptedNode> nodes;
@@ -93,7 +100,7 @@ std::string NamesOf(const auto& nodes) {
 // The parts of oci-hpc that are switched, in words.
 std::vector<std::string> OldParts(const v1::AdoptionPlan& plan, const AdoptOptions& options) {
   std::vector<std::string> parts;
-  if (!options.Keeps("timer") && HasUnit(kOldTimer))
+  if (SwitchesTimer(options) && TimerRuns() != options.undo)
     parts.push_back(absl::StrCat("the timer ", kOldTimer));
   for (const v1::Survey::Rule& rule : plan.rules()) {
     if (!options.Keeps("event-rules") && rule.enabled() != options.undo)
@@ -121,49 +128,49 @@ void PrintAdoption(const Invocation& invocation, const v1::AdoptionPlan& plan,
   PrintSection(undo ? "To be turned on again" : "To be turned off", parts);
 }
 
-// Between the edit and the apply, slurm.conf lacks its partitions, so a failure puts it back.
+// Between the edit and the apply, slurm.conf lacks its partitions, so a refusal puts it back.
 absl::Status HandSlurmOver(const Invocation& invocation, const v1::AdoptRequest& request,
                            const v1::AdoptionPlan& plan, const std::string& before,
                            const ConfEdit& edit) {
-  if (edit.text != before) RETURN_IF_ERROR(WriteHandOver(plan, edit.text));
+  const auto refuse = [&](const absl::Status& cause) -> absl::Status {
+    if (edit.text != before) RETURN_IF_ERROR(RevertHandOver(plan, before));
+    return Annotate(cause, "nothing was changed");
+  };
+  const absl::Status written =
+      edit.text == before ? absl::OkStatus() : WriteHandOver(plan, edit.text);
+  if (!written.ok()) return refuse(written);
   if (request.content().empty()) return absl::OkStatus();
-  v1::ApplyRequest apply;
-  apply.set_file_name(request.file_name());
-  apply.set_content(request.content());
-  apply.set_dry_run(true);
-  absl::StatusOr<v1::ApplyResponse> applied =
-      Call(invocation.socket, &v1::Cluster::Stub::Apply, apply, ApplyTimeout(true));
-  const bool refused = !applied.ok();
-  if (!refused) {
-    apply.set_dry_run(false);
-    applied = Call(invocation.socket, &v1::Cluster::Stub::Apply, apply, ApplyTimeout(false));
-  }
+  const auto apply = [&](bool dry_run) {
+    v1::ApplyRequest file;
+    file.set_file_name(request.file_name());
+    file.set_content(request.content());
+    file.set_dry_run(dry_run);
+    return Call(invocation.socket, &v1::Cluster::Stub::Apply, file, ApplyTimeout(dry_run)).status();
+  };
+  if (const absl::Status planned = apply(true); !planned.ok()) return refuse(planned);
   // After any other failure the queues may be stored, and the daemon goes on.
-  if ((refused || absl::IsInvalidArgument(applied.status())) && HandBack(before) == before &&
-      edit.text != before) {
-    RETURN_IF_ERROR(WriteHandBack(plan));
-    return Annotate(applied.status(), "nothing was changed");
-  }
-  return applied.status();
+  const absl::Status applied = apply(false);
+  return absl::IsInvalidArgument(applied) ? refuse(applied) : applied;
 }
 
-absl::Status EnrolAgents(const Invocation& invocation, const AdoptOptions& options,
-                         const v1::AdoptionPlan& plan) {
-  const std::vector<AdoptedNode> nodes = NodesOfPlan(plan, true);
-  PrintProgress(absl::StrCat("Installing the agent on ", nodes.size(), " node(s)"));
+absl::Status SetNodesUp(const Invocation& invocation, const AdoptOptions& options,
+                        const v1::AdoptionPlan& plan) {
+  const std::vector<AdoptedNode> nodes = NodesOfPlan(plan, false);
+  PrintProgress(absl::StrCat("Visiting ", nodes.size(), " node(s) over SSH"));
   const std::vector<std::string> failures =
       VisitNodes(nodes, [&](const AdoptedNode& node) -> absl::Status {
+        if (!options.Keeps("health")) RETURN_IF_ERROR(TurnHealthPrologOff(options.ssh, node));
+        if (node.agent_connected()) return absl::OkStatus();
         v1::NodeTokenRequest request;
         request.set_instance_id(node.instance_id());
         ASSIGN_OR_RETURN(const v1::CreateTokenResponse token,
                          Call(invocation.socket, &Adoptions::CreateNodeToken, request));
-        return InstallAgent(options.ssh, node, plan.agent_program(), token.token(),
-                            options.Keeps("health"));
+        return InstallAgent(options.ssh, node, plan.agent_program(), token.token());
       });
   if (failures.empty()) return absl::OkStatus();
   return absl::AbortedError(
       absl::StrCat(absl::StrJoin(failures, "\n"),
-                   "\nThe clusters are adopted. Run this again for those nodes' agents."));
+                   "\nThe clusters are adopted. Run this again for those nodes."));
 }
 
 absl::Status AwaitAgents(const Invocation& invocation, const v1::AdoptionPlan& plan) {
@@ -209,19 +216,22 @@ absl::Status AdoptStack(const Invocation& invocation, const AdoptOptions& option
   if (options.dry_run) return absl::OkStatus();
   RETURN_IF_ERROR(Confirm("Take these clusters over?", options.yes));
 
-  // First, because it would reconfigure Slurm and undo our edits.
-  const bool has_timer = !options.Keeps("timer") && HasUnit(kOldTimer);
-  if (has_timer) RETURN_IF_ERROR(SwitchUnit("disable", kOldTimer));
+  // First, because a pass would reconfigure Slurm and undo our edits.
+  const bool timer_ran = SwitchesTimer(options) && TimerRuns();
+  if (SwitchesTimer(options)) {
+    RETURN_IF_ERROR(Systemctl({"disable", "--now", kOldTimer}));
+    RETURN_IF_ERROR(Systemctl({"stop", kOldPass}));
+  }
   const absl::Status handed = HandSlurmOver(invocation, request, preview, conf, edit);
-  if (!handed.ok() && has_timer && ReadFile(preview.slurm_conf()).value_or("") == HandBack(conf)) {
-    RETURN_IF_ERROR(SwitchUnit("enable", kOldTimer));
+  if (!handed.ok() && timer_ran && ReadFile(preview.slurm_conf()).value_or("") == conf) {
+    RETURN_IF_ERROR(Systemctl({"enable", "--now", kOldTimer}));
   }
   RETURN_IF_ERROR(handed);
   request.clear_content();
   ASSIGN_OR_RETURN(const v1::AdoptionPlan plan,
                    Call(invocation.socket, &Adoptions::Adopt, request, kAdoptionTimeout));
   if (!plan.slurm_conf().empty()) RETURN_IF_ERROR(HandTopologyOver(plan));
-  RETURN_IF_ERROR(EnrolAgents(invocation, options, plan));
+  RETURN_IF_ERROR(SetNodesUp(invocation, options, plan));
   RETURN_IF_ERROR(AwaitAgents(invocation, plan));
   if (!invocation.json)
     PrintLine(
@@ -235,31 +245,41 @@ absl::Status ReturnStack(const Invocation& invocation, const AdoptOptions& optio
   ASSIGN_OR_RETURN(const v1::AdoptionPlan plan,
                    Call(invocation.socket, &Adoptions::Release, request, kAdoptionTimeout));
   std::vector<std::string> parts = OldParts(plan, options);
-  if (!plan.slurm_conf().empty()) parts.emplace_back("the stack's lines of slurm.conf");
+  if (!plan.slurm_conf().empty())
+    parts.emplace_back("the stack's lines of slurm.conf, by a restart of slurmctld");
   PrintAdoption(invocation, plan, parts, true);
   if (options.dry_run) return absl::OkStatus();
   RETURN_IF_ERROR(Confirm("Give these clusters back to oci-hpc?", options.yes));
 
   request.set_dry_run(false);
   RETURN_IF_ERROR(Call(invocation.socket, &Adoptions::Release, request, kAdoptionTimeout).status());
+  std::vector<std::string> by_hand;
+  if (!plan.slurm_conf().empty()) {
+    RETURN_IF_ERROR(WriteHandBack(plan));
+    // At once: our topology no longer has the nodes, so they get no jobs.
+    if (HasUnit(kSlurmUnit)) {
+      RETURN_IF_ERROR(Systemctl({"restart", kSlurmUnit}));
+    } else {
+      by_hand.emplace_back("restart slurmctld");
+    }
+  }
+  if (SwitchesTimer(options)) RETURN_IF_ERROR(Systemctl({"enable", "--now", kOldTimer}));
   const std::vector<std::string> failures =
       VisitNodes(NodesOfPlan(plan, false),
-                 [&](const AdoptedNode& node) { return UninstallAgent(options.ssh, node); });
-  if (!plan.slurm_conf().empty()) RETURN_IF_ERROR(WriteHandBack(plan));
-  if (!options.Keeps("timer") && HasUnit(kOldTimer))
-    RETURN_IF_ERROR(SwitchUnit("enable", kOldTimer));
+                 [&](const AdoptedNode& node) { return RestoreNode(options.ssh, node); });
+  // Last, as a repetition needs it. Beside oci-hpc, it would launch each on-demand node twice.
+  if (HasUnit(kDaemonUnit)) {
+    RETURN_IF_ERROR(Systemctl({"disable", "--now", kDaemonUnit}));
+  } else {
+    by_hand.emplace_back("stop mgmtd");
+  }
+  const std::string outcome =
+      by_hand.empty() ? "Given back." : "Given back. Now " + absl::StrJoin(by_hand, " and ") + ".";
   if (!failures.empty()) {
-    return absl::AbortedError(
-        absl::StrCat(absl::StrJoin(failures, "\n"),
-                     "\nThe clusters are given back. Run this again for those nodes' agents."));
+    return absl::AbortedError(absl::StrCat(absl::StrJoin(failures, "\n"), "\n", outcome,
+                                           " For those nodes, start mgmtd and run this again."));
   }
-  // Both would launch an instance for an on-demand node that Slurm powers up.
-  const bool stops_daemon = HasUnit(kDaemonUnit);
-  if (stops_daemon) RETURN_IF_ERROR(SwitchUnit("disable", kDaemonUnit));
-  if (!invocation.json) {
-    PrintLine(absl::StrCat("Given back. Now ", stops_daemon ? "" : "stop mgmtd, and ",
-                           "restart slurmctld so that it reads the stack's lines."));
-  }
+  if (!invocation.json) PrintLine(outcome);
   return absl::OkStatus();
 }
 

@@ -19,12 +19,16 @@ namespace {
 constexpr size_t kVisitsAtOnce = 32;
 
 constexpr char kScriptStart[] = R"(set -e
+agent_dir=${MGMT_AGENT_DIR:-/var/lib/mgmt-agent}
 slurm=${MGMT_AGENT_ROOT_DIR:-}/etc/slurm
+health=$slurm/prolog.d/healthchecks.sh
+original=$slurm/healthchecks.sh.oci-hpc
 )";
 
 // The token comes on the first line of the input, so that no process list shows it.
 constexpr char kInstallScript[] = R"(read -r token
-folder=$(mktemp -d)
+mkdir -p "$agent_dir"
+folder=$(mktemp -d "$agent_dir/install.XXXXXX")
 trap 'rm -rf "$folder"' EXIT
 cat >"$folder/mgmt-agent"
 chmod 700 "$folder/mgmt-agent"
@@ -32,13 +36,17 @@ chmod 700 "$folder/mgmt-agent"
 "$folder/mgmt-agent" node --install --token-file "$folder/token"
 )";
 
-constexpr char kHealthOffScript[] =
-    R"([ ! -e "$slurm/prolog.d/healthchecks.sh" ] || mv "$slurm/prolog.d/healthchecks.sh" "$slurm/healthchecks.sh.off"
+// A script has to stay there: Slurm drains a node on which its Prolog's pattern matches nothing.
+constexpr char kHealthOffScript[] = R"([ -e "$health" ] || exit 0
+[ -e "$original" ] || ln "$health" "$original"
+printf '#!/bin/sh\n# Turned off by mgmt adopt. The original is %s.\n' "$original" >"$original.new"
+chmod 755 "$original.new"
+mv "$original.new" "$health"
 )";
 
-constexpr char kUninstallScript[] = R"(agent=${MGMT_AGENT_DIR:-/var/lib/mgmt-agent}/mgmt-agent
-[ ! -x "$agent" ] || "$agent" node --uninstall
-[ ! -e "$slurm/healthchecks.sh.off" ] || mv "$slurm/healthchecks.sh.off" "$slurm/prolog.d/healthchecks.sh"
+constexpr char kUninstallScript[] = R"([ ! "$original" -ef "$health" ] || rm "$original"
+[ ! -e "$original" ] || mv "$original" "$health"
+[ ! -x "$agent_dir/mgmt-agent" ] || "$agent_dir/mgmt-agent" node --uninstall
 )";
 
 absl::StatusOr<std::string> OverSsh(const SshAccess& ssh, const AdoptedNode& node,
@@ -80,8 +88,7 @@ std::vector<std::string> VisitNodes(const std::vector<AdoptedNode>& nodes,
 }
 
 absl::Status InstallAgent(const SshAccess& ssh, const AdoptedNode& node,
-                          const std::string& agent_program, const std::string& token,
-                          bool keep_health) {
+                          const std::string& agent_program, const std::string& token) {
   ASSIGN_OR_RETURN(std::string processor, OverSsh(ssh, node, "uname -m"));
   // A login script may have printed something first.
   absl::StripAsciiWhitespace(&processor);
@@ -92,13 +99,14 @@ absl::Status InstallAgent(const SshAccess& ssh, const AdoptedNode& node,
       const std::string program,
       ReadFile(processor == here.machine ? agent_program
                                          : absl::StrCat(agent_program, "-", processor)));
-  return OverSsh(ssh, node,
-                 AsRoot(absl::StrCat(kInstallScript, keep_health ? "" : kHealthOffScript)),
-                 absl::StrCat(token, "\n", program))
-      .status();
+  return OverSsh(ssh, node, AsRoot(kInstallScript), absl::StrCat(token, "\n", program)).status();
 }
 
-absl::Status UninstallAgent(const SshAccess& ssh, const AdoptedNode& node) {
+absl::Status TurnHealthPrologOff(const SshAccess& ssh, const AdoptedNode& node) {
+  return OverSsh(ssh, node, AsRoot(kHealthOffScript)).status();
+}
+
+absl::Status RestoreNode(const SshAccess& ssh, const AdoptedNode& node) {
   return OverSsh(ssh, node, AsRoot(kUninstallScript)).status();
 }
 

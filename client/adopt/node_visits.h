@@ -22,12 +22,13 @@ using AdoptedNode = v1::AdoptionPlan::Node;
 std::vector<std::string> VisitNodes(const std::vector<AdoptedNode>& nodes,
                                     const std::function<absl::Status(const AdoptedNode&)>& visit);
 
-// Starts the agent, and unless `keep_health` moves oci-hpc's health prolog aside. For another
-// processor than this host's, the program is `agent_program`-<uname -m>.
+// For another processor than this host's, the program is `agent_program`-<uname -m>.
 absl::Status InstallAgent(const SshAccess& ssh, const AdoptedNode& node,
-                          const std::string& agent_program, const std::string& token,
-                          bool keep_health);
+                          const std::string& agent_program, const std::string& token);
 
-absl::Status UninstallAgent(const SshAccess& ssh, const AdoptedNode& node);
+absl::Status TurnHealthPrologOff(const SshAccess& ssh, const AdoptedNode& node);
+
+// Undoes both.
+absl::Status RestoreNode(const SshAccess& ssh, const AdoptedNode& node);
 
 }  // namespace mgmt::client

@@ -21,6 +21,7 @@ constexpr char kConfLink[] = "mgmt.conf";
 constexpr char kTopology[] = "topology.yaml";
 constexpr char kStackTopology[] = "topology.yaml.oci-hpc";
 constexpr char kGresLink[] = "mgmt-gres.conf";
+constexpr char kTakenRecord[] = "mgmt.conf.taken";
 
 std::string IncludeLine(const char* link) { return absl::StrCat("Include ", link); }
 
@@ -57,13 +58,29 @@ Settings SettingsOf(const std::vector<std::string>& lines) {
   return settings;
 }
 
+bool IsOurRange(absl::string_view nodes, const v1::AdoptionPlan& plan) {
+  return IsAmong(nodes.substr(0, nodes.find("-[")), plan.node_prefixes());
+}
+
+// Whether our line for a partition does the same as this setting of the stack's line.
+bool IsCarriedOver(const std::string& key, const std::string& value, const v1::AdoptionPlan& plan) {
+  constexpr std::array kWithAnyValue = {"PartitionName", "Default", "SuspendTimeout"};
+  constexpr std::array kStock = {"Topology=tree", "ResumeTimeout=1200", "SuspendTime=300"};
+  if (!absl::EqualsIgnoreCase(key, "Nodes"))
+    return IsAmong(key, kWithAnyValue) || IsAmong(absl::StrCat(key, "=", value), kStock);
+  const std::vector<std::string> members = absl::StrSplit(value, ',');
+  return std::ranges::all_of(members, [&](const std::string& member) {
+    return IsAmong(member, plan.nodesets()) || IsOurRange(member, plan);
+  });
+}
+
 bool IsReplaced(const Settings& settings, const v1::AdoptionPlan& plan, bool keep_health) {
   if (settings.empty()) return false;
   const auto& [key, value] = settings.front();
   const std::string lower = absl::AsciiStrToLower(key);
   if (lower == "partitionname") return std::ranges::count(plan.partitions(), value) > 0;
   if (lower == "nodeset") return std::ranges::count(plan.nodesets(), value) > 0;
-  if (lower == "nodename") return IsAmong(value.substr(0, value.find("-[")), plan.node_prefixes());
+  if (lower == "nodename") return IsOurRange(value, plan);
   if (lower == "healthcheckprogram")
     return !keep_health && absl::EndsWith(value, "/healthchecks.sh");
   return lower == "resumeprogram" || lower == "suspendprogram";
@@ -107,8 +124,6 @@ absl::StatusOr<std::string> ReadGresConf(const v1::AdoptionPlan& plan) {
 }  // namespace
 
 ConfEdit HandOver(absl::string_view slurm_conf, const v1::AdoptionPlan& plan, bool keep_health) {
-  constexpr std::array kCarriedOver = {"PartitionName", "Nodes",          "Default",    "Topology",
-                                       "ResumeTimeout", "SuspendTimeout", "SuspendTime"};
   ConfEdit edit;
   for (const std::vector<std::string>& lines : LogicalLines(slurm_conf)) {
     const Settings settings = SettingsOf(lines);
@@ -123,8 +138,8 @@ ConfEdit HandOver(absl::string_view slurm_conf, const v1::AdoptionPlan& plan, bo
     }
     if (!off || !absl::EqualsIgnoreCase(settings.front().first, "PartitionName")) continue;
     for (const auto& [key, value] : settings) {
-      if (!IsAmong(key, kCarriedOver))
-        edit.lost.push_back(absl::StrCat(key, " of partition ", settings.front().second));
+      if (IsCarriedOver(key, value, plan)) continue;
+      edit.lost.push_back(absl::StrCat(key, "=", value, " of partition ", settings.front().second));
     }
   }
   edit.text = WithInclude(std::move(edit.text), kConfLink);
@@ -175,13 +190,10 @@ absl::Status HandTopologyOver(const v1::AdoptionPlan& plan) {
   return absl::OkStatus();
 }
 
-absl::Status WriteHandBack(const v1::AdoptionPlan& plan) {
-  if (rename(Beside(plan, kStackTopology).c_str(), Beside(plan, kTopology).c_str()) != 0 &&
-      errno != ENOENT) {
-    return SystemError("cannot restore " + Beside(plan, kTopology).string());
-  }
-  ASSIGN_OR_RETURN(const std::string conf, ReadFile(plan.slurm_conf()));
-  RETURN_IF_ERROR(Rewrite(plan.slurm_conf(), HandBack(conf)));
+absl::Status RevertHandOver(const v1::AdoptionPlan& plan, const std::string& slurm_conf) {
+  RETURN_IF_ERROR(Rewrite(plan.slurm_conf(), slurm_conf));
+  // An earlier run has handed the files over, and that stands.
+  if (HandBack(slurm_conf) != slurm_conf) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::string gres, ReadGresConf(plan));
   if (HandBack(gres) != gres) RETURN_IF_ERROR(Rewrite(Beside(plan, "gres.conf"), HandBack(gres)));
   for (const char* link : {kConfLink, kGresLink}) {
@@ -189,6 +201,19 @@ absl::Status WriteHandBack(const v1::AdoptionPlan& plan) {
     if (std::filesystem::is_symlink(Beside(plan, link), ignored))
       std::filesystem::remove(Beside(plan, link), ignored);
   }
+  return absl::OkStatus();
+}
+
+absl::Status WriteHandBack(const v1::AdoptionPlan& plan) {
+  if (rename(Beside(plan, kStackTopology).c_str(), Beside(plan, kTopology).c_str()) != 0 &&
+      errno != ENOENT) {
+    return SystemError("cannot restore " + Beside(plan, kTopology).string());
+  }
+  ASSIGN_OR_RETURN(const std::string conf, ReadFile(plan.slurm_conf()));
+  RETURN_IF_ERROR(RevertHandOver(plan, HandBack(conf)));
+  // At a later adoption, the daemon must not believe that Slurm still runs on its file.
+  const std::string record = absl::StrCat(plan.managed_dir(), "/", kTakenRecord);
+  if (unlink(record.c_str()) != 0 && errno != ENOENT) return SystemError("cannot remove " + record);
   return absl::OkStatus();
 }
 

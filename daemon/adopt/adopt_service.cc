@@ -214,7 +214,11 @@ class AdoptService : public v1::Adoptions::Service {
       const std::string& name = found.spec.name();
       const std::string wanted = chosen[name];
       chosen.erase(name);
-      if (AdoptedAs(name, request.controller_name(), now->view)) continue;
+      if (const auto* ours = AdoptedAs(name, request.controller_name(), now->view)) {
+        if (ours->intent() != v1::PermanentCluster::RELEASE) continue;
+        return absl::UnavailableError(
+            absl::StrCat("cluster ", name, " is being given back: let `--undo` finish first"));
+      }
       if (now->view.Find<v1::PermanentCluster>(name)) {
         return absl::AlreadyExistsError(
             absl::StrCat("mgmtd has a cluster of its own named ", name));

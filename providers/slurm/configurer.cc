@@ -47,7 +47,7 @@ bool InUse(const SlurmNode& node) {
 }  // namespace
 
 absl::StatusOr<SlurmConfigured> Configurer::Configure(const ConfigureSlurm& request) {
-  RETURN_IF_ERROR(CheckModel(request.model));
+  if (!request.files_only) RETURN_IF_ERROR(CheckModel(request.model));
   ASSIGN_OR_RETURN(Version version, InstalledVersion(/*ask_again=*/false));
   ASSIGN_OR_RETURN(Plan plan, MakePlan(request, version));
   if (plan.action != SlurmAction::kNone) {
@@ -115,6 +115,7 @@ absl::StatusOr<Configurer::Plan> Configurer::MakePlan(const ConfigureSlurm& requ
     // A damaged file is simply replaced.
     old->statements = ParseStatements(path, old->text).value_or(std::vector<Statement>());
   }
+  if (request.files_only) return plan;
   for (const SlurmModel::PlacedNode& node : model.placed_nodes) plan.placed.insert(node.name);
   ASSIGN_OR_RETURN(plan.wanted.text, RenderInclude(model, plan.site, options_.settings, version,
                                                    {.statements = plan.taken.statements}));

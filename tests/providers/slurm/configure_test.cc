@@ -195,6 +195,9 @@ TEST_CASE("A change is checked first, and finished after a crash") {
 
   slurm.agent = absl::UnavailableError("it is not connected");
   CHECK_CONTAINS(slurm.Refused(ConfigureSlurm{CloudModel(2)}).message, "mgmt-agent controller");
+  const SlurmConfigured running =
+      slurm.Do(ConfigureSlurm{.model = CloudModel(2), .read_only = true, .files_only = true});
+  CHECK(running.node_files->SerializeAsString() == plan.node_files->SerializeAsString());
   slurm.agent = absl::OkStatus();
   slurm.WriteSiteConf("NoSuchKey=1\n" + site);
   const Failure failure = slurm.Refused(ConfigureSlurm{CloudModel(2)});

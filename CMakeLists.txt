@@ -9,7 +9,7 @@ add_subdirectory(proto)
 
 mgmt_library(base FOLDERS base HEADERS plain)
 mgmt_library(storage FOLDERS storage USES proto SQLite::SQLite3)
-mgmt_library(reconcilers FOLDERS reconcilers reconcilers/* USES proto)
+mgmt_library(reconcilers BY_FOLDER FOLDERS reconcilers reconcilers/* USES proto)
 mgmt_library(oci BY_FOLDER FOLDERS providers/oci providers/oci/* USES proto CURL::libcurl)
 mgmt_library(slurm BY_FOLDER FOLDERS providers/slurm providers/slurm/* USES proto)
 mgmt_library(config FOLDERS daemon/config USES proto yaml-cpp)
@@ -24,9 +24,11 @@ mgmt_library(agent FOLDERS agent HEADERS grpc USES services)
 mgmt_library(emulator BY_FOLDER FOLDERS sandbox/cloud sandbox/cloud/* HEADERS plain USES base httplib)
 mgmt_library(sandbox FOLDERS sandbox HEADERS plain USES emulator yaml-cpp)
 
-# The simulation replaces single files of these two, and the linker can do that only if each is a
-# unit of its own. log.cc sets an option of its library before including it.
-set_target_properties(reconcilers loop PROPERTIES UNITY_BUILD OFF)
+# Test equipment, where building sooner is worth more.
+foreach(target emulator sandbox)
+  target_compile_options(${target} PRIVATE -O1)
+endforeach()
+# log.cc sets an option of its library before including it.
 set_source_files_properties(base/log.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 mgmt_program(mgmtd daemon/main.cc HEADERS grpc USES daemon)

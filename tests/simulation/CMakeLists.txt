@@ -1,15 +1,19 @@
 # Optimised, because the number of seeds that a run covers is what counts.
 set(MGMT_OPTIMIZE -O2)
-mgmt_library(simulation FOLDERS . permanent USES loop BY_FOLDER)
+mgmt_library(simulation FOLDERS . permanent USES proto BY_FOLDER)
 add_library(simulate_main OBJECT main.cc)
 target_link_libraries(simulate_main PUBLIC simulation)
-mgmt_program(simulate "${PROJECT_SOURCE_DIR}/cmake/headers.cc" HEADERS proto USES simulate_main)
+mgmt_program(simulate "${PROJECT_SOURCE_DIR}/cmake/headers.cc" HEADERS proto USES simulate_main loop)
 add_test(NAME simulation COMMAND simulate 1 300)
 add_test(NAME simulation_permanent COMMAND simulate --permanent 1 300)
 
 # break_rule(NAME FILE FROM TO SYMPTOM [--permanent]) builds the simulation with one safeguard taken
 # out of a copy of FILE. The test passes only if a seed catches that, with the symptom.
 add_custom_target(broken_rules)
+# The linker can replace a file only if it is a unit of its own.
+mgmt_library(loop_by_file USES storage
+             FOLDERS ../../reconcilers ../../reconcilers/* ../../daemon/loop)
+set_target_properties(loop_by_file PROPERTIES UNITY_BUILD OFF EXCLUDE_FROM_ALL ON)
 function(broken_copy copy file from to)
   set(source "${PROJECT_SOURCE_DIR}/${file}")
   add_custom_command(OUTPUT ${copy} DEPENDS "${source}" break_rule.cmake VERBATIM
@@ -20,7 +24,7 @@ endfunction()
 function(break_rule name file from to symptom)
   broken_copy(${name}.cc "${file}" "${from}" "${to}")
   # The program's own copy is linked in place of the library's.
-  mgmt_program(${name} ${name}.cc HEADERS proto USES simulate_main)
+  mgmt_program(${name} ${name}.cc HEADERS proto USES simulate_main loop_by_file)
   set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
   add_dependencies(broken_rules ${name})
   add_test(NAME ${name} COMMAND ${name} ${ARGN} 1 5000 CONFIGURATIONS broken_rules)

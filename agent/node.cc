@@ -8,6 +8,7 @@
 #include "agent/node_keeper.h"
 #include "agent/node_tasks.h"
 #include "base/log.h"
+#include "base/processor.h"
 #include "base/status.h"
 
 namespace mgmt::agent {
@@ -36,6 +37,7 @@ absl::Status RunNode(const std::string& dir, const std::string& hosts_file,
 
   const auto greet = [&](v1::AgentHello& hello) {
     hello.set_takes_node_tasks(true);
+    hello.set_processor(OwnProcessor());
     hello.set_client_digest(ClientDigest(dir));
     *hello.mutable_facts() = facts.ForHello();
   };
@@ -44,6 +46,9 @@ absl::Status RunNode(const std::string& dir, const std::string& hosts_file,
     if (order.has_hosts()) ObeyHostTable(hosts_file, order.hosts());
     if (order.has_node_task()) tasks.Start(order.node_task());
     if (order.has_cancel_node_task()) tasks.Cancel(order.cancel_node_task());
+    if (order.has_client_error()) {
+      log::Error("the controller has no mgmt for this node", {{"cause", order.client_error()}});
+    }
     if (order.has_client_program()) {
       const absl::Status status = InstallClient(dir, options.root_dir, order.client_program());
       if (!status.ok()) log::Error("cannot install mgmt", {{"cause", status.message()}});

@@ -1,5 +1,6 @@
 #include "daemon/daemon.h"
 
+#include <mutex>
 #include <random>
 
 #include "base/digest.h"
@@ -15,6 +16,7 @@
 #include "daemon/services/applier.h"
 #include "daemon/services/hooks_service.h"
 #include "daemon/services/parts.h"
+#include "daemon/services/ration.h"
 #include "providers/oci/oci_provider.h"
 #include "providers/slurm/slurm_provider.h"
 #include "reconcilers/requests.h"
@@ -30,7 +32,9 @@ constexpr std::unique_ptr<grpc::Service> (*kUserServices[])(const Parts&) = {
 
 class Daemon {
  public:
-  explicit Daemon(v1::Settings settings) : settings_(std::move(settings)) {}
+  explicit Daemon(v1::Settings settings)
+      : settings_(std::move(settings)),
+        programs_(settings_.agents().program(), settings_.slurm().client_program()) {}
 
   absl::Status Start() {
     // The store's lock comes first, so that a second daemon touches nothing.
@@ -45,6 +49,11 @@ class Daemon {
 
  private:
   bool has_slurm() const { return settings_.slurm().enabled(); }
+
+  std::string Tenancy() {
+    const std::scoped_lock lock(tenancy_mutex_);
+    return tenancy_;
+  }
 
   absl::Status OpenLoop() {
     Engine::Options options{.store = store_.get(),
@@ -61,7 +70,7 @@ class Daemon {
     access_.emplace(settings_, loop_->engine());
     enrolments_.emplace(loop_->engine(), *authority_);
     agents_.emplace(loop_->engine(), *enrolments_, settings_.state_dir() + "/munge.key",
-                    settings_.slurm().client_program());
+                    programs_.client);
     copy_.emplace((has_slurm() ? settings_.slurm().managed_dir() : settings_.state_dir()) +
                   "/declaration.json");
     for (Listener* listener : std::initializer_list<Listener*>{&*access_, &*enrolments_, &*agents_,
@@ -84,6 +93,11 @@ class Daemon {
         .on_call =
             [this](const oci::CallRecord& call) {
               metrics_.OnCloudCall(call.operation, call.result, call.duration);
+            },
+        .on_tenancy =
+            [this](const std::string& tenancy) {
+              const std::scoped_lock lock(tenancy_mutex_);
+              tenancy_ = tenancy;
             }};
     ASSIGN_OR_RETURN(cloud_, oci::MakeProvider(std::move(cloud)));
     if (!has_slurm()) return absl::OkStatus();
@@ -114,8 +128,8 @@ class Daemon {
     RETURN_IF_ERROR(metrics_.Serve(settings_.metrics_listen(), loop_->engine()));
     ASSIGN_OR_RETURN(downloads_,
                      agents::DownloadServer::Start(*authority_, agents.address(),
-                                                   agents.download_port(), agents.program()));
-    applier_.emplace(*loop_, *cloud_, slurm_.get());
+                                                   agents.download_port(), programs_.agent));
+    applier_.emplace(*loop_, *cloud_, slurm_.get(), programs_);
     hooks_.emplace(*access_, *loop_, prologs_);
     parts_.emplace(
         Parts{.settings = settings_,
@@ -127,7 +141,10 @@ class Daemon {
               .slurm = slurm_.get(),
               .agents = *agents_,
               .token_prefix = absl::StrCat("mgmt1,", endpoint, ",", authority_->fingerprint(), ","),
-              .authority = *authority_});
+              .authority = *authority_,
+              .programs = programs_,
+              .readers_ration = readers_ration_,
+              .tenancy = std::bind_front(&Daemon::Tenancy, this)});
     ASSIGN_OR_RETURN(tls_server_,
                      StartTlsServer(endpoint, *authority_, WithUserServices(&*agents_)));
     ASSIGN_OR_RETURN(socket_server_,
@@ -146,6 +163,10 @@ class Daemon {
   }
 
   const v1::Settings settings_;
+  agents::NodePrograms programs_;
+  Ration readers_ration_;
+  std::mutex tenancy_mutex_;
+  std::string tenancy_;
   std::unique_ptr<storage::Store> store_;
   std::unique_ptr<agents::Authority> authority_;
   Metrics metrics_;

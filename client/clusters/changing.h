@@ -4,6 +4,7 @@
 #include "client/clusters/groups.h"
 #include "client/clusters/waiting.h"
 #include "client/connection.h"
+#include "client/declared/changes.h"
 #include "client/output.h"
 #include "client/shared_options.h"
 #include "mgmt/v1/clusters.grpc.pb.h"
@@ -55,6 +56,9 @@ absl::Status MakeEndingChange(const Invocation& invocation, ChangeMethod<Request
     RETURN_IF_ERROR(ConfirmChange(preview));
     // "The only one" may be another by the time of the answer.
     if constexpr (requires { request.cluster(); }) request.set_cluster(preview.cluster());
+    if constexpr (requires { request.confirmed(); }) {
+      *request.mutable_confirmed() = ConfirmationOf(preview.applied());
+    }
   }
   return MakeChange(invocation, method, std::move(request), flags);
 }

@@ -85,13 +85,15 @@ std::string RemovalQuestion(const FilePreview& preview, bool force) {
 }
 
 absl::Status ApplyFile(const Invocation& invocation, const ApplyOptions& options) {
-  ASSIGN_OR_RETURN(const v1::ApplyRequest request, ReadApplyRequest(options));
+  ASSIGN_OR_RETURN(v1::ApplyRequest request, ReadApplyRequest(options));
   ASSIGN_OR_RETURN(const FilePreview preview, PreviewFile(invocation, request));
   if (options.dry_run) {
     ShowFilePreview(invocation, preview);
     return absl::OkStatus();
   }
   const std::string question = RemovalQuestion(preview, options.force);
+  // Also without a question, where no node was to end.
+  if (WillAsk(options.yes)) *request.mutable_confirmed() = ConfirmationOf(preview.response);
   const auto apply = [&] { return SendFile(invocation, request); };
   ASSIGN_OR_RETURN(const v1::ApplyResponse response,
                    ApplyPreviewed(invocation, preview.response, question, options.yes, apply));
@@ -138,7 +140,7 @@ Subcommands ApplyCommands() {
        .options = {file,
                    {"--prune", "Allow the removal of queues, types, clusters and nodes",
                     &options->prune},
-                   {"--force", "With --prune: end nodes without waiting for their jobs",
+                   {"--force", "With --prune: end login nodes too, and wait for no job",
                     &options->force},
                    DryRunOption(&options->dry_run),
                    YesOption(&options->yes),
@@ -148,8 +150,9 @@ Subcommands ApplyCommands() {
        .run = [options](const Invocation& call) { return ApplyFile(call, *options); },
        .details =
            "A section that the file leaves out is left alone. Nodes that are to end take no\n"
-           "further job, and go once theirs are done. The command waits for clusters that\n"
-           "grow; if it is interrupted, mgmtd goes on and `mgmt wait` waits again."},
+           "further job, and go once theirs are done. Pruning a login node needs --force.\n"
+           "The command waits for clusters that grow; if it is interrupted, mgmtd goes on\n"
+           "and `mgmt wait` waits again."},
       {.name = "export",
        .help = "Print a cluster file that applies as no change",
        .run = ExportFile,

@@ -62,4 +62,10 @@ std::vector<std::string> EndedNodes(const v1::ApplyResponse& response) {
   return nodes;
 }
 
+v1::ConfirmedNodes ConfirmationOf(const v1::ApplyResponse& preview) {
+  v1::ConfirmedNodes confirmed;
+  for (const std::string& node : EndedNodes(preview)) confirmed.add_nodes(node);
+  return confirmed;
+}
+
 }  // namespace mgmt::client

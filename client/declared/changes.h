@@ -22,4 +22,7 @@ void PrintChanges(const v1::ApplyResponse& response, bool applied, bool json);
 // The nodes that are to end, in all clusters.
 std::vector<std::string> EndedNodes(const v1::ApplyResponse& response);
 
+// Holds a request to the nodes that its preview ends.
+v1::ConfirmedNodes ConfirmationOf(const v1::ApplyResponse& preview);
+
 }  // namespace mgmt::client

@@ -100,6 +100,7 @@ void PrintAttentionRows(const Report& status) {
 
 void PrintStatus(const Report& status, bool color) {
   PrintLine(absl::StrCat("mgmtd ", status.version(), ", controller ", status.controller_id()));
+  if (!status.tenancy_id().empty()) PrintLine("Tenancy " + status.tenancy_id());
   for (const std::string& id : status.compartments()) PrintLine("Compartment " + id);
   if (status.gpus() > 0) {
     PrintLine(absl::StrCat(status.usable_gpus(), " of ", status.gpus(), " GPUs can run jobs."));

@@ -18,7 +18,7 @@ namespace {
 constexpr char kExecDetails[] = R"(The command runs as root, once, with no input and no shell.
 Nodes with the same output and exit status are shown together. mgmt exits 1
 unless it succeeded on every node. An interrupt ends the commands that still
-run. The command line is recorded in an event, which every user can read.
+run. An event names the program, and mgmtd's log has the whole command line.
 
   mgmt nodes exec --nodes 'gpu-[1-8]' -- nvidia-smi -L
   mgmt nodes exec --fields cluster_name=train -- sh -c 'dmesg | grep Xid')";

@@ -21,9 +21,13 @@ fetch() {
   while :; do
     curl -q --silent --show-error --fail --noproxy '*' --connect-timeout 20 --speed-limit 1024 \
       --speed-time 60 --create-dirs --output "$file" "$@" --url "$server/$name" && return
-    case $? in
-      23) fail "cannot write $file" ;;
-      2 | 126 | 127) fail "cannot run curl" ;;
+    case $?:$name in
+      22:mgmt-agent-*)
+        echo "mgmt-agent boot: error: the controller has no $name, the agent for this" \
+          "processor; see 'mgmt status' there" >&2
+        ;;
+      23:*) fail "cannot write $file" ;;
+      2:* | 126:* | 127:*) fail "cannot run curl" ;;
     esac
     echo "mgmt-agent boot: waiting for $name from $server" >&2
     tries=$((tries + 1))
@@ -55,7 +59,9 @@ fetch "https://$downloads" ca.pem "$dir/ca.pem" --insecure
 found=$(sha256sum <"$dir/ca.pem") || fail "cannot run sha256sum"
 [ "${found%% *}" = "$fingerprint" ] ||
   fail "the CA at $downloads has the fingerprint ${found%% *}, not $fingerprint"
-fetch "https://$downloads" mgmt-agent "$dir/mgmt-agent.$$" --cacert "$dir/ca.pem" --capath "$dir"
+processor=$(uname -m) || fail "cannot run uname"
+fetch "https://$downloads" "mgmt-agent-$processor" "$dir/mgmt-agent.$$" \
+  --cacert "$dir/ca.pem" --capath "$dir"
 chmod 755 "$dir" "$dir/mgmt-agent.$$" || fail "cannot install the agent"
 mv -f "$dir/mgmt-agent.$$" "$dir/mgmt-agent" || fail "cannot install the agent"
 

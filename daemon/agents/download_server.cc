@@ -7,8 +7,8 @@
 #include <thread>
 
 #include "absl/time/clock.h"
-#include "base/files.h"
 #include "base/log.h"
+#include "base/processor.h"
 #include "base/status.h"
 
 namespace mgmt::agents {
@@ -16,7 +16,6 @@ namespace {
 
 // Further nodes wait their turn.
 constexpr size_t kConcurrentDownloads = 64;
-constexpr size_t kMaxProgramBytes = 512 << 20;
 constexpr size_t kChunkBytes = 256 << 10;
 
 bool UseServerCertificate(SSL_CTX* context, const Authority& authority) {
@@ -33,33 +32,37 @@ bool UseServerCertificate(SSL_CTX* context, const Authority& authority) {
   return ok;
 }
 
-// `content` must outlive the server.
-httplib::Server::Handler ServeBytes(const std::string& content) {
-  return [&content](const httplib::Request& request, httplib::Response& response) {
-    // Some versions of the library pass ranges on unchecked.
-    const auto provide = [&content](size_t offset, size_t length, httplib::DataSink& sink) {
-      return offset < content.size() &&
-             sink.write(content.data() + offset,
-                        std::min({length, content.size() - offset, kChunkBytes}));
-    };
-    if (request.ranges.size() > 1) {
-      response.status = 416;
-      return;
-    }
-    response.set_content_provider(content.size(), "application/octet-stream", provide);
+void ServeBytes(const absl::StatusOr<NodeProgram::Content>& found, const httplib::Request& request,
+                httplib::Response& response) {
+  if (!found.ok() || request.ranges.size() > 1) {
+    response.status = found.ok() ? 416 : 404;
+    return;
+  }
+  // Some versions of the library pass ranges on unchecked.
+  const auto provide = [content = *found](size_t offset, size_t length, httplib::DataSink& sink) {
+    return offset < content->size() &&
+           sink.write(content->data() + offset,
+                      std::min({length, content->size() - offset, kChunkBytes}));
   };
+  response.set_content_provider((*found)->size(), "application/octet-stream", provide);
 }
 
 }  // namespace
 
 class DownloadServer::Impl {
  public:
-  Impl(const Authority& authority, std::string program)
-      : ca_pem_(authority.ca_pem()),
-        program_(std::move(program)),
-        server_([&](SSL_CTX& context) { return UseServerCertificate(&context, authority); }) {
-    server_.Get("/ca.pem", ServeBytes(ca_pem_));
-    server_.Get("/mgmt-agent", ServeBytes(program_));
+  Impl(const Authority& authority, NodeProgram& agent)
+      : server_([&](SSL_CTX& context) { return UseServerCertificate(&context, authority); }) {
+    const auto ca_pem = std::make_shared<const std::string>(authority.ca_pem());
+    server_.Get("/ca.pem", [ca_pem](const httplib::Request& request, httplib::Response& response) {
+      ServeBytes(ca_pem, request, response);
+    });
+    server_.Get("/mgmt-agent(-([a-z0-9_]{1,32}))?",
+                [&agent](const httplib::Request& request, httplib::Response& response) {
+                  const auto& processor = request.matches[2];
+                  ServeBytes(agent.Read(processor.matched ? processor.str() : OwnProcessor()),
+                             request, response);
+                });
     server_.new_task_queue = [] { return new httplib::ThreadPool(kConcurrentDownloads); };
     server_.set_keep_alive_max_count(1);
     server_.set_payload_max_length(0);
@@ -100,20 +103,18 @@ class DownloadServer::Impl {
   int port() const { return port_; }
 
  private:
-  const std::string ca_pem_;
-  const std::string program_;
   httplib::SSLServer server_;
   int port_ = 0;
   std::atomic<bool> ended_ = false;
   std::thread thread_;
 };
 
-absl::StatusOr<std::unique_ptr<DownloadServer>> DownloadServer::Start(
-    const Authority& authority, const std::string& address, int port,
-    const std::string& agent_program_path) {
-  ASSIGN_OR_RETURN(std::string program, ReadFile(agent_program_path, kMaxProgramBytes));
-  if (program.empty()) return absl::InvalidArgumentError(agent_program_path + " is empty");
-  auto impl = std::make_unique<Impl>(authority, std::move(program));
+absl::StatusOr<std::unique_ptr<DownloadServer>> DownloadServer::Start(const Authority& authority,
+                                                                      const std::string& address,
+                                                                      int port,
+                                                                      NodeProgram& agent) {
+  RETURN_IF_ERROR(agent.Read(OwnProcessor()).status());
+  auto impl = std::make_unique<Impl>(authority, agent);
   RETURN_IF_ERROR(impl->Listen(address, port));
   return std::unique_ptr<DownloadServer>(new DownloadServer(std::move(impl)));
 }

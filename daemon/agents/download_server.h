@@ -6,17 +6,19 @@
 
 #include "absl/status/statusor.h"
 #include "daemon/agents/authority.h"
+#include "daemon/agents/node_programs.h"
 
 namespace mgmt::agents {
 
-// Serves /ca.pem and /mgmt-agent over HTTPS, to anyone, until it is destroyed.
+// Serves /ca.pem and /mgmt-agent-<uname -m> over HTTPS, to anyone, until it is destroyed. For user
+// data that names no processor, /mgmt-agent is the build for this host's.
 class DownloadServer {
  public:
-  // Reads the program once. Keeps no reference to `authority`. A port in use is an error, and port
-  // zero takes a free one.
-  static absl::StatusOr<std::unique_ptr<DownloadServer>> Start(
-      const Authority& authority, const std::string& address, int port,
-      const std::string& agent_program_path);
+  // `agent` must have this host's build, and outlive the server. Keeps no reference to `authority`.
+  // A port in use is an error, and port zero takes a free one.
+  static absl::StatusOr<std::unique_ptr<DownloadServer>> Start(const Authority& authority,
+                                                               const std::string& address, int port,
+                                                               NodeProgram& agent);
   ~DownloadServer();
 
   int port() const;

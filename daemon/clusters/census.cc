@@ -35,8 +35,8 @@ std::string CauseOfMachine(const v1::Machine& machine, const View& view) {
   if (!machine.status().message().empty()) return machine.status().message();
   const bool forced =
       IsEnding(machine) ? machine.spec().forced() : machine.spec().reboot().forced();
-  const SlurmNode* node = view.slurm_nodes.Find(machine.spec().node());
-  if (interrupts && !forced && !machine.status().has_terminating_at() && node && node->busy()) {
+  if (interrupts && !forced && !machine.status().has_terminating_at() &&
+      view.HasJob(machine.spec().node())) {
     return "jobs have yet to finish";
   }
   return view.agents.Get(machine.meta().name()).progress.error();

@@ -7,6 +7,7 @@
 #include "daemon/clusters/node_actions.h"
 #include "daemon/clusters/progress.h"
 #include "daemon/clusters/reports.h"
+#include "daemon/services/ration.h"
 #include "mgmt/v1/clusters.grpc.pb.h"
 
 namespace mgmt::clusters {
@@ -18,6 +19,12 @@ namespace {
     return Answer(call, Permission::permission, handler, *request, *response); \
   }
 
+#define MGMT_CLOUD_READ_RPC(Method, Request, Response, handler)              \
+  grpc::Status Method(grpc::ServerContext* call, const v1::Request* request, \
+                      v1::Response* response) override {                     \
+    return AnswerWithinRation(call, handler, *request, *response);           \
+  }
+
 class ClustersService final : public v1::Clusters::Service {
  public:
   explicit ClustersService(const Parts& parts) : parts_(parts) {}
@@ -26,11 +33,11 @@ class ClustersService final : public v1::Clusters::Service {
                     ReportNames)
   MGMT_CLUSTERS_RPC(DescribeClusters, DescribeClustersRequest, DescribeClustersResponse, kRead,
                     ReportClusters)
-  MGMT_CLUSTERS_RPC(PreviewCapacity, PreviewCapacityRequest, PreviewCapacityResponse, kRead,
-                    EstimateRoom)
-  MGMT_CLUSTERS_RPC(ListFabrics, ListFabricsRequest, ListFabricsResponse, kRead, ReportFabrics)
-  MGMT_CLUSTERS_RPC(ListImages, ListImagesRequest, ListImagesResponse, kRead, ReportImages)
-  MGMT_CLUSTERS_RPC(Diff, DiffRequest, DiffResponse, kRead, FindDifferences)
+  MGMT_CLOUD_READ_RPC(PreviewCapacity, PreviewCapacityRequest, PreviewCapacityResponse,
+                      EstimateRoom)
+  MGMT_CLOUD_READ_RPC(ListFabrics, ListFabricsRequest, ListFabricsResponse, ReportFabrics)
+  MGMT_CLOUD_READ_RPC(ListImages, ListImagesRequest, ListImagesResponse, ReportImages)
+  MGMT_CLOUD_READ_RPC(Diff, DiffRequest, DiffResponse, FindDifferences)
 
   MGMT_CLUSTERS_RPC(CreateCluster, CreateClusterRequest, ClusterChange, kAdminister, MakeCluster)
   MGMT_CLUSTERS_RPC(AddNodes, AddNodesRequest, ClusterChange, kAdminister, Enlarge)
@@ -70,9 +77,25 @@ class ClustersService final : public v1::Clusters::Service {
     });
   }
 
+  template <typename Request, typename Response>
+  grpc::Status AnswerWithinRation(grpc::ServerContext* call,
+                                  absl::StatusOr<Response> (*handler)(const Caller&,
+                                                                      const Request&),
+                                  const Request& request, Response& response) {
+    return parts_.Serve(call, Permission::kRead, [&](const std::string& actor) {
+      const auto answer = [&]() -> absl::Status {
+        ASSIGN_OR_RETURN(response, handler({parts_, actor}, request));
+        return absl::OkStatus();
+      };
+      const bool is_admin = parts_.access.Check(*call, Permission::kAdminister).ok();
+      return is_admin ? answer() : parts_.readers_ration.Spend(SteadyNow(), answer);
+    });
+  }
+
   const Parts& parts_;
 };
 
+#undef MGMT_CLOUD_READ_RPC
 #undef MGMT_CLUSTERS_RPC
 
 }  // namespace

@@ -23,7 +23,7 @@ absl::Status PutAlias(const v1::AddDnsEntryRequest& request, const View& view, v
   }
   v1::NodeSelector selector;
   selector.set_nodes(request.node());
-  ASSIGN_OR_RETURN(const Machines machines, SelectNodes(selector, view));
+  ASSIGN_OR_RETURN(const Machines machines, SelectNodes(selector, view, /*tenancy=*/""));
   if (machines.size() != 1) {
     return absl::InvalidArgumentError(
         absl::StrCat("--nodes must name one node, and names ", machines.size()));

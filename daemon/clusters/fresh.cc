@@ -43,7 +43,8 @@ absl::StatusOr<SharedSnapshot> ReadAfresh(RunningLoop& loop, const std::vector<S
     return absl::AbortedError(
         absl::StrCat(source.type == Source::Type::kInstances
                          ? "cannot list the instances of " + source.scope.project
-                         : std::string("cannot read Slurm's nodes"),
+                     : source.type == Source::Type::kSlurmJobs ? "cannot read Slurm's jobs"
+                                                               : "cannot read Slurm's nodes",
                      ": ", ended ? ended->view.ReadingOf(source).error : "it takes very long"));
   }
   return loop.engine().snapshot();
@@ -52,7 +53,7 @@ absl::StatusOr<SharedSnapshot> ReadAfresh(RunningLoop& loop, const std::vector<S
 absl::StatusOr<SharedSnapshot> ReadSlurmFor(v1::IfBusy if_busy, RunningLoop& loop) {
   if (!v1::IfBusy_IsValid(if_busy)) return absl::InvalidArgumentError("if_busy has no such value");
   if (!loop.engine().snapshot()->view.has_slurm) return loop.engine().snapshot();
-  absl::StatusOr<SharedSnapshot> fresh = ReadAfresh(loop, {kSlurmNodes});
+  absl::StatusOr<SharedSnapshot> fresh = ReadAfresh(loop, {kSlurmNodes, kSlurmJobs});
   if (fresh.ok()) return fresh;
   if (if_busy != v1::REFUSE) return loop.engine().snapshot();
   return Annotate(fresh.status(), "the nodes may have jobs, so this needs --force");

@@ -17,8 +17,8 @@ std::vector<Source> ListingSources(const View& view);
 // A snapshot that shows all that happened at the sources before this call.
 absl::StatusOr<SharedSnapshot> ReadAfresh(RunningLoop& loop, const std::vector<Source>& sources);
 
-// The same for Slurm, before nodes are interrupted. Only REFUSE depends on the answer, so for the
-// others a Slurm that gives none is no error.
+// The same for all that View::HasJob goes by, before nodes are interrupted. Only REFUSE depends on
+// the answer, so for the others a Slurm that gives none is no error.
 absl::StatusOr<SharedSnapshot> ReadSlurmFor(v1::IfBusy if_busy, RunningLoop& loop);
 
 }  // namespace mgmt::clusters

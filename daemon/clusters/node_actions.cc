@@ -31,13 +31,14 @@ v1::ChosenNodes ChosenOf(const Machines& machines, const Snapshot& snapshot) {
     entry.set_machine(machine->meta().name());
     entry.set_ocid(machine->status().instance_id());
     entry.set_cluster(machine->spec().cluster());
-    entry.set_busy(snapshot.view.slurm_nodes.Get(machine->spec().node()).busy());
+    entry.set_busy(snapshot.view.HasJob(machine->spec().node()));
   }
   return chosen;
 }
 
-absl::StatusOr<Machines> MachinesFor(const v1::InterruptNodesRequest& request, const View& view) {
-  if (request.machines().empty()) return SelectNodes(request.selector(), view);
+absl::StatusOr<Machines> MachinesFor(const v1::InterruptNodesRequest& request, const View& view,
+                                     const std::string& tenancy) {
+  if (request.machines().empty()) return SelectNodes(request.selector(), view, tenancy);
   Machines machines;
   for (const std::string& name : request.machines()) {
     machines.push_back(view.Find<v1::Machine>(name));
@@ -51,7 +52,8 @@ using Interruption = std::function<absl::Status(const std::vector<std::string>&,
 ChosenOrError Interrupt(const Caller& caller, const v1::InterruptNodesRequest& request,
                         const Interruption& interruption) {
   ASSIGN_OR_RETURN(const SharedSnapshot now, ReadSlurmFor(request.if_busy(), caller.parts.loop));
-  ASSIGN_OR_RETURN(const Machines machines, MachinesFor(request, now->view));
+  ASSIGN_OR_RETURN(const Machines machines,
+                   MachinesFor(request, now->view, caller.parts.tenancy()));
   std::vector<std::string> names;
   for (const v1::Machine* machine : machines) names.push_back(machine->meta().name());
   const auto decide = [&](Context& context) { return interruption(names, context); };
@@ -80,9 +82,9 @@ absl::Status RefuseThose(const Machines& machines, absl::string_view why,
 ChosenOrError SetDrain(const Caller& caller, const v1::DrainNodesRequest& request, bool drain) {
   const Parts& parts = caller.parts;
   if (!parts.slurm) return absl::FailedPreconditionError("mgmtd runs without Slurm");
-  ASSIGN_OR_RETURN(const SharedSnapshot now, ReadAfresh(parts.loop, {kSlurmNodes}));
+  ASSIGN_OR_RETURN(const SharedSnapshot now, ReadAfresh(parts.loop, {kSlurmNodes, kSlurmJobs}));
   const View& view = now->view;
-  ASSIGN_OR_RETURN(const Machines machines, SelectNodes(request.selector(), view));
+  ASSIGN_OR_RETURN(const Machines machines, SelectNodes(request.selector(), view, parts.tenancy()));
   RETURN_IF_ERROR(RefuseThose(machines, "not in Slurm", [&](const v1::Machine& machine) {
     return machine.spec().login() || !view.slurm_nodes.Find(machine.spec().node());
   }));
@@ -154,7 +156,8 @@ ChosenOrError ResumeChosen(const Caller& caller, const v1::DrainNodesRequest& re
 absl::StatusOr<v1::ReadConsolesResponse> CaptureConsoles(const Caller& caller,
                                                          const v1::NodeSelector& selector) {
   const SharedSnapshot now = caller.snapshot();
-  ASSIGN_OR_RETURN(const Machines machines, SelectNodes(selector, now->view));
+  ASSIGN_OR_RETURN(const Machines machines,
+                   SelectNodes(selector, now->view, caller.parts.tenancy()));
   if (machines.size() > kMostConsoles) {
     return absl::InvalidArgumentError(absl::StrCat(
         machines.size(), " nodes are chosen, and at most ", kMostConsoles, " consoles are read"));

@@ -59,6 +59,15 @@ std::string PendingLine(const Census& census) {
   return line;
 }
 
+// Slurm rejects a job that needs a node which its topology lacks.
+bool IsPlacementDue(const View& view) {
+  const v1::Controller& controller = view.controller();
+  return view.has_slurm && controller.spec().slurm_generation() > 0 &&
+         controller.spec().pause() != v1::Controller::ALL &&
+         controller.status().slurm_error().empty() &&
+         controller.status().placement() != view.placement();
+}
+
 void AddClusterProgress(const std::vector<const v1::PermanentCluster*>& watched,
                         const Snapshot& snapshot, v1::WatchProgressResponse& progress) {
   if (watched.empty()) return;
@@ -67,7 +76,12 @@ void AddClusterProgress(const std::vector<const v1::PermanentCluster*>& watched,
   bool can_estimate = true;
   for (const v1::PermanentCluster* cluster : watched) {
     const Census census(*cluster, snapshot.view);
-    if (census.IsSettled()) continue;
+    if (census.IsSettled()) {
+      if (census.total.ready > 0 && !IsLoginCluster(*cluster) && IsPlacementDue(snapshot.view)) {
+        progress.add_pending(PendingLine(census) + ", updating Slurm's topology");
+      }
+      continue;
+    }
     const std::string prefix = cluster->meta().name() + ": ";
     progress.add_pending(PendingLine(census));
     const std::vector<std::string> causes = CausesOf(census, snapshot);
@@ -143,6 +157,8 @@ absl::Status CheckRebootsWereTaken(const v1::WatchProgressRequest& request, cons
   return absl::OkStatus();
 }
 
+}  // namespace
+
 v1::WatchProgressResponse ProgressOf(const v1::WatchProgressRequest& request,
                                      const Snapshot& snapshot) {
   std::vector<const v1::PermanentCluster*> watched;
@@ -160,8 +176,6 @@ v1::WatchProgressResponse ProgressOf(const v1::WatchProgressRequest& request,
   progress.set_done(progress.pending().empty() && progress.failure().empty());
   return progress;
 }
-
-}  // namespace
 
 absl::Status FollowProgress(const Parts& parts, const v1::WatchProgressRequest& request,
                             const std::function<bool(const v1::WatchProgressResponse&)>& send) {

@@ -12,4 +12,8 @@ namespace mgmt::clusters {
 absl::Status FollowProgress(const Parts& parts, const v1::WatchProgressRequest& request,
                             const std::function<bool(const v1::WatchProgressResponse&)>& send);
 
+// One look at what the request watches.
+v1::WatchProgressResponse ProgressOf(const v1::WatchProgressRequest& request,
+                                     const Snapshot& snapshot);
+
 }  // namespace mgmt::clusters

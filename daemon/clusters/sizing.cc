@@ -59,7 +59,7 @@ void DropSpareNames(v1::ClusterSpec& spec, const View& view) {
   std::vector<std::string> by_worth(spec.names().begin(), spec.names().end());
   std::ranges::stable_sort(by_worth, std::greater(), [&](const std::string& name) {
     const v1::Machine* machine = view.CurrentMachine(name);
-    return std::pair(machine && IsReady(*machine), view.slurm_nodes.Get(name).busy());
+    return std::pair(machine && IsReady(*machine), view.HasJob(name));
   });
   by_worth.resize(std::min<size_t>(by_worth.size(), std::max(0, spec.size())));
   const std::set<std::string> kept(by_worth.begin(), by_worth.end());
@@ -81,16 +81,22 @@ void SetSizeIn(const Target& target, int before, int size, std::optional<int> gr
   }
 }
 
-// Nodes that an earlier request left to finish their jobs no longer wait for them.
-absl::Status ForceEnding(const Caller& caller, const v1::DeleteClusterRequest& request,
-                         const std::string& fabric, v1::ClusterChange& change) {
-  const SharedSnapshot now = caller.snapshot();
-  Machines waiting = MachinesIn(change.cluster(), now->view);
+// Those that an earlier request left to finish their jobs.
+Machines StillDraining(const std::string& cluster, const std::string& fabric, const View& view) {
+  Machines waiting = MachinesIn(cluster, view);
   std::erase_if(waiting, [&](const v1::Machine* machine) {
     return !IsEnding(*machine) || machine->spec().forced() ||
            machine->status().has_terminating_at() ||
            (!fabric.empty() && machine->spec().offer().fabric() != fabric);
   });
+  return waiting;
+}
+
+// Those nodes no longer wait for their jobs.
+absl::Status ForceEnding(const Caller& caller, const v1::DeleteClusterRequest& request,
+                         const std::string& fabric, v1::ClusterChange& change) {
+  const SharedSnapshot now = caller.snapshot();
+  const Machines waiting = StillDraining(change.cluster(), fabric, now->view);
   if (waiting.empty()) return absl::OkStatus();
   v1::ApplyResponse::Change& forced = *change.mutable_applied()->add_changes();
   forced.set_action("update");
@@ -136,7 +142,8 @@ ChangeOrError Enlarge(const Caller& caller, const v1::AddNodesRequest& request) 
 ChangeOrError SetSize(const Caller& caller, const v1::ResizeClusterRequest& request) {
   // Idle nodes end first, so the choice needs the present jobs.
   RETURN_IF_ERROR(ReadSlurmFor(request.if_busy(), caller.parts.loop).status());
-  const EditOptions options{request.dry_run(), /*prune=*/true, request.if_busy()};
+  const EditOptions options{request.dry_run(), /*prune=*/true, request.if_busy(),
+                            ConfirmedIn(request)};
   return EditCluster(caller, options, [&](Draft& draft) -> absl::Status {
     ASSIGN_OR_RETURN(const Target target,
                      FindSized(request.cluster(), request.rack(), request.grow_to() > 0, draft));
@@ -155,6 +162,8 @@ ChangeOrError SetSize(const Caller& caller, const v1::ResizeClusterRequest& requ
 
 ChangeOrError Dissolve(const Caller& caller, const v1::DeleteClusterRequest& request) {
   RETURN_IF_ERROR(ReadSlurmFor(request.if_busy(), caller.parts.loop).status());
+  const EditOptions options{request.dry_run(), /*prune=*/true, request.if_busy(),
+                            ConfirmedIn(request)};
   std::string fabric;
   const auto remove = [&](Draft& draft) -> absl::Status {
     ASSIGN_OR_RETURN(const Target target,
@@ -164,6 +173,13 @@ ChangeOrError Dissolve(const Caller& caller, const v1::DeleteClusterRequest& req
     if (target.cluster->intent() == v1::PermanentCluster::RELEASE) return KeptSpec(draft).status();
     RETURN_IF_ERROR(
         CheckMayInterrupt(HeadcountOf(target, draft.view).machines, request.if_busy(), draft.view));
+    if (request.if_busy() == v1::FORCE) {
+      std::vector<std::string> forced;
+      for (const v1::Machine* machine : StillDraining(draft.cluster, fabric, draft.view)) {
+        forced.push_back(LabelOf(*machine));
+      }
+      RETURN_IF_ERROR(options.CheckConfirmed(std::move(forced)));
+    }
     v1::ClusterSpec* spec = draft.Spec();
     if (!spec || (!fabric.empty() && !RackOn(fabric, *spec))) {
       draft.notes.push_back("it is already being deleted");
@@ -175,7 +191,6 @@ ChangeOrError Dissolve(const Caller& caller, const v1::DeleteClusterRequest& req
     }
     return absl::OkStatus();
   };
-  const EditOptions options{request.dry_run(), /*prune=*/true, request.if_busy()};
   ASSIGN_OR_RETURN(v1::ClusterChange change, EditCluster(caller, options, remove));
   if (request.if_busy() == v1::FORCE) RETURN_IF_ERROR(ForceEnding(caller, request, fabric, change));
   return change;

@@ -57,7 +57,7 @@ absl::Status CheckStrayIsIdle(const Instance& instance, const SlurmNode* node, c
   if (type && type->queue().empty()) {
     return absl::FailedPreconditionError("it is a login node; --force ends it all the same");
   }
-  if (!node || !node->busy()) return absl::OkStatus();
+  if (!node || !view.HasJob(node->name)) return absl::OkStatus();
   return absl::FailedPreconditionError(
       absl::StrCat("jobs run on ", node->name, ", which may be this instance; --force ends them"));
 }
@@ -72,7 +72,7 @@ absl::Status CloseStrayNode(const Instance& instance, const SlurmNode& node, con
   const UpdateNodes hold{
       UpdateNodes::Action::kHold, {node.name}, "its instance is to be terminated"};
   RETURN_IF_ERROR(Ask(*parts.slurm, hold).status());
-  ASSIGN_OR_RETURN(const SharedSnapshot now, ReadAfresh(parts.loop, {kSlurmNodes}));
+  ASSIGN_OR_RETURN(const SharedSnapshot now, ReadSlurmFor(v1::REFUSE, parts.loop));
   return Annotate(CheckStrayIsIdle(instance, now->view.slurm_nodes.Find(node.name), now->view),
                   "the node is drained");
 }

@@ -20,22 +20,34 @@ int SizeOfRacks(const v1::ClusterSpec& spec) {
   return size;
 }
 
-// The shortest rack gives first, so that full ones stay full.
-void CutToSize(v1::ClusterSpec& spec) {
+// Leaves each rack its `floor`. The shortest gives first, so that full ones stay full.
+void CutAbove(const std::function<int(const v1::RackSpec&)>& floor, v1::ClusterSpec& spec) {
   auto& racks = *spec.mutable_racks();
-  if (spec.size() <= 0) racks.Clear();
-  for (int excess = SizeOfRacks(spec) - std::max(0, spec.size()); excess > 0;) {
+  for (int excess = SizeOfRacks(spec) - spec.size(); excess > 0;) {
     auto shortest = racks.end();
     for (auto rack = racks.begin(); rack != racks.end(); ++rack) {
-      if (rack->size() > 0 && (shortest == racks.end() || rack->size() <= shortest->size())) {
+      if (rack->size() > floor(*rack) &&
+          (shortest == racks.end() || rack->size() <= shortest->size())) {
         shortest = rack;
       }
     }
-    const int cut = std::min(excess, shortest->size());
+    if (shortest == racks.end()) return;
+    const int cut = std::min(excess, shortest->size() - floor(*shortest));
     excess -= cut;
     shortest->set_size(shortest->size() - cut);
     if (shortest->size() == 0) racks.erase(shortest);
   }
+}
+
+// Unfilled places go first, then nodes that have yet to join, then idle ones, then busy ones.
+void CutToSize(const Stored& stored, v1::ClusterSpec& spec) {
+  if (spec.size() <= 0) return spec.clear_racks();
+  if (SizeOfRacks(spec) <= spec.size()) return;
+  RackUses uses = stored.rack_uses(spec.name());
+  for (const auto kept : {&RackUse::nodes, &RackUse::joined, &RackUse::busy}) {
+    CutAbove([&](const v1::RackSpec& rack) { return uses[rack.fabric()].*kept; }, spec);
+  }
+  CutAbove([](const v1::RackSpec&) { return 0; }, spec);
 }
 
 const v1::Fabric* FindFabric(const std::vector<v1::Fabric>& fabrics, const std::string& id) {
@@ -75,7 +87,7 @@ void Racks::Add(const Place& place, v1::ClusterSpec& spec) {
   const v1::PermanentCluster* old = Named(stored_.clusters, spec.name());
   if (old == nullptr || old->intent() != v1::PermanentCluster::KEEP) return;
   *spec.mutable_racks() = old->spec().racks();
-  CutToSize(spec);
+  CutToSize(stored_, spec);
   for (const v1::RackSpec& rack : spec.racks()) {
     fabrics_.Claim(place, "racks", rack.fabric());
     names_.Claim(place, "racks", rack.name());

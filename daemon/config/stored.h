@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -9,6 +11,15 @@
 #include "mgmt/v1/resources.pb.h"
 
 namespace mgmt::config {
+
+// A rack's nodes that are not ending, and how many of them have joined and have a job.
+struct RackUse {
+  int nodes = 0;
+  int joined = 0;
+  int busy = 0;
+};
+// By fabric.
+using RackUses = std::map<std::string, RackUse>;
 
 // Each list is in the order of its positions.
 struct Stored {
@@ -18,6 +29,9 @@ struct Stored {
   std::vector<const v1::PermanentCluster*> clusters;
   v1::DnsSpec dns;
   std::string topology;
+  std::function<RackUses(const std::string& cluster)> rack_uses = [](const std::string&) {
+    return RackUses();
+  };
 };
 
 inline std::string TopologyOf(const Stored& stored) {

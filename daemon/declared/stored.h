@@ -2,15 +2,11 @@
 #pragma once
 
 #include "daemon/config/stored.h"
-#include "reconcilers/resources.h"
+#include "reconcilers/view.h"
 
 namespace mgmt {
 
-// It points into `resources`.
-inline config::Stored StoredIn(const Resources& resources) {
-  const v1::Controller::Spec& controller = resources.controller().spec();
-  return {resources.Queues(), resources.Types(), resources.Clusters(), controller.dns(),
-          controller.topology()};
-}
+// It points into `view`.
+config::Stored StoredIn(const View& view);
 
 }  // namespace mgmt

@@ -77,7 +77,7 @@ std::vector<NodeField> MakeNodeFields() {
       {"first_time_reachable", MGMT_READ(TimeValue(ToTime(node.status().enrolled_at()), scratch))},
       {"cluster_name", MGMT_READ(node.ClusterName())},
       {"compartment_id", MGMT_READ(node.spec().offer().project())},
-      {"tenancy_id", NullValue},
+      {"tenancy_id", MGMT_READ(node.tenancy())},
       {"compute_status", MGMT_READ(node.ComputeStatus())},
       {"controller_name", MGMT_READ(node.view().controller().spec().controller_id())},
       {"fss_mount", NullValue},

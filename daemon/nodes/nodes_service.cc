@@ -20,7 +20,8 @@ class NodesService : public v1::Nodes::Service {
                           v1::NodeTable* table) override {
     return parts_.Serve(call, Permission::kRead, [&](const std::string&) -> absl::Status {
       const std::shared_ptr<const Snapshot> snapshot = parts_.loop.engine().snapshot();
-      ASSIGN_OR_RETURN(*table, AnswerNodeQuery(*query, snapshot->view, SteadyNow(), parts_.store));
+      ASSIGN_OR_RETURN(*table, AnswerNodeQuery(*query, snapshot->view, parts_.tenancy(),
+                                               SteadyNow(), parts_.store));
       return absl::OkStatus();
     });
   }

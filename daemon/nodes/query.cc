@@ -130,11 +130,12 @@ void FillTable(const std::vector<const NodeField*>& fields, const std::vector<No
 }  // namespace
 
 absl::StatusOr<v1::NodeTable> AnswerNodeQuery(const v1::NodeQuery& query, const View& view,
-                                              absl::Time now, storage::Store& store) {
+                                              const std::string& tenancy, absl::Time now,
+                                              storage::Store& store) {
   ASSIGN_OR_RETURN(const std::vector<const NodeField*> fields, ParseColumns(query.columns()));
   ASSIGN_OR_RETURN(const std::vector<SortKey> keys, ParseSort(query.sort()));
   ASSIGN_OR_RETURN(const std::vector<FieldCondition> conditions, ParseConditions(query.fields()));
-  const Scene scene(view, now);
+  const Scene scene(view, now, tenancy);
   v1::NodeTable table;
   std::deque<v1::Event> endings;
   std::vector<NodeSubject> nodes;

@@ -10,7 +10,8 @@ namespace mgmt {
 
 // `store` is read only for terminated nodes.
 absl::StatusOr<v1::NodeTable> AnswerNodeQuery(const v1::NodeQuery& query, const View& view,
-                                              absl::Time now, storage::Store& store);
+                                              const std::string& tenancy, absl::Time now,
+                                              storage::Store& store);
 
 v1::ListNamesResponse NamesForCompletion(const v1::ListNamesRequest& request, const View& view);
 

@@ -33,7 +33,8 @@ absl::Status NothingMatches(const std::vector<FieldCondition>& conditions,
 }
 
 absl::StatusOr<std::vector<const v1::Machine*>> SelectByFields(const std::string& fields,
-                                                               const View& view) {
+                                                               const View& view,
+                                                               const std::string& tenancy) {
   ASSIGN_OR_RETURN(const std::vector<FieldCondition> conditions, ParseConditions(fields));
   for (const FieldCondition& condition : conditions) {
     // It would select every node that lacks the field, and is most likely an unset variable.
@@ -41,7 +42,7 @@ absl::StatusOr<std::vector<const v1::Machine*>> SelectByFields(const std::string
       return absl::InvalidArgumentError(absl::StrCat(condition.field->name, "= has no value"));
     }
   }
-  const Scene scene(view, absl::Now());
+  const Scene scene(view, absl::Now(), tenancy);
   const std::vector<NodeSubject> nodes = AllSubjects(scene);
   std::vector<const v1::Machine*> machines;
   for (const NodeSubject& node : nodes) {
@@ -63,12 +64,13 @@ absl::StatusOr<std::vector<const v1::Machine*>> SelectByNodeSet(const std::strin
 }  // namespace
 
 absl::StatusOr<std::vector<const v1::Machine*>> SelectNodes(const v1::NodeSelector& selector,
-                                                            const View& view) {
+                                                            const View& view,
+                                                            const std::string& tenancy) {
   if (selector.nodes().empty() == selector.fields().empty()) {
     return absl::InvalidArgumentError("select nodes with exactly one of --nodes and --fields");
   }
   ASSIGN_OR_RETURN(std::vector<const v1::Machine*> machines,
-                   selector.nodes().empty() ? SelectByFields(selector.fields(), view)
+                   selector.nodes().empty() ? SelectByFields(selector.fields(), view, tenancy)
                                             : SelectByNodeSet(selector.nodes(), view));
   std::ranges::sort(machines, [](const v1::Machine* a, const v1::Machine* b) {
     if (LabelOf(*a) == LabelOf(*b)) return a->meta().name() < b->meta().name();

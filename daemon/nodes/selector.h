@@ -18,6 +18,7 @@ namespace mgmt {
 // INVALID_ARGUMENT, with the nearest spelling, for an unknown key, for fields that match no node,
 // and if any element of `nodes` matches none.
 absl::StatusOr<std::vector<const v1::Machine*>> SelectNodes(const v1::NodeSelector& selector,
-                                                            const View& view);
+                                                            const View& view,
+                                                            const std::string& tenancy);
 
 }  // namespace mgmt

@@ -127,7 +127,7 @@ bool NodeSubject::IsUsable() const {
 
 bool NodeSubject::IsAwaitingJobs() const {
   return IsPermanent(machine()) && IsEnding(machine()) && !spec().forced() &&
-         !status().has_terminating_at() && slurm() != nullptr && slurm()->busy();
+         !status().has_terminating_at() && slurm() != nullptr && view().HasJob(spec().node());
 }
 
 std::optional<Trouble> NodeSubject::TroubleInSlurm() const {

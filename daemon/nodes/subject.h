@@ -14,11 +14,16 @@ const char* NodeStatusOf(const v1::Machine& machine);
 
 // What all subjects of one query share.
 struct Scene {
-  Scene(const View& view, absl::Time now)
-      : view(view), now(now), slurm_read_at(view.ReadingOf(kSlurmNodes).started_at) {}
+  // `tenancy` matters only to the field tenancy_id.
+  Scene(const View& view, absl::Time now, std::string tenancy = "")
+      : view(view),
+        now(now),
+        tenancy(std::move(tenancy)),
+        slurm_read_at(view.ReadingOf(kSlurmNodes).started_at) {}
 
   const View& view;
   const absl::Time now;
+  const std::string tenancy;
   const absl::Time slurm_read_at;
 };
 
@@ -47,6 +52,7 @@ class NodeSubject {
   const v1::Machine::Status& status() const { return machine_->status(); }
   const View& view() const { return scene_->view; }
   absl::Time now() const { return scene_->now; }
+  const std::string& tenancy() const { return scene_->tenancy; }
   const std::optional<absl::Time>& ended_at() const { return ended_at_; }
 
   // Each is null where there is none.

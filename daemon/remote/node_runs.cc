@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/hostlist.h"
+#include "base/log.h"
 #include "base/shell.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -40,8 +41,8 @@ absl::Status CheckRunRequest(const v1::RunOnNodesRequest& request) {
 }
 
 absl::StatusOr<std::vector<FanOutTarget>> TargetsOf(const v1::RunOnNodesRequest& request,
-                                                    const View& view) {
-  ASSIGN_OR_RETURN(const auto machines, SelectNodes(request.selector(), view));
+                                                    const View& view, const std::string& tenancy) {
+  ASSIGN_OR_RETURN(const auto machines, SelectNodes(request.selector(), view, tenancy));
   std::vector<FanOutTarget> targets;
   std::vector<std::string> without_slurmd;
   for (const v1::Machine* machine : machines) {
@@ -58,15 +59,19 @@ absl::StatusOr<std::vector<FanOutTarget>> TargetsOf(const v1::RunOnNodesRequest&
   return targets;
 }
 
+// For events, which every user can read. The first word may be a whole line, or set a variable.
 std::string TaskText(const v1::NodeTask& task) {
   if (task.kind() == v1::NodeTask::READ_FACTS) return "read the host's facts";
   if (task.kind() == v1::NodeTask::RESTART_SLURMD) return "restart slurmd";
-  std::string text = "run";
-  for (const std::string& word : task.argv()) {
+  const std::string& program = task.argv(0);
+  return "run " + OneLine(program.substr(0, program.find_first_of(" \t\n=")), 200);
+}
+
+std::string CommandLineOf(const v1::NodeTask& task) {
+  return absl::StrJoin(task.argv(), " ", [](std::string* line, const std::string& word) {
     const bool plain = !word.empty() && word.find_first_of(" \t\n'\"") == std::string::npos;
-    absl::StrAppend(&text, " ", plain ? word : ShellQuoted(word));
-  }
-  return OneLine(text, 2000) + (text.size() > 2000 ? "..." : "");
+    line->append(plain ? word : ShellQuoted(word));
+  });
 }
 
 }  // namespace
@@ -75,7 +80,8 @@ absl::Status RunOnSelectedNodes(const Parts& parts, const v1::RunOnNodesRequest&
                                 const std::string& actor, const grpc::ServerContext& call,
                                 grpc::ServerWriter<v1::RunOnNodesResponse>& stream) {
   RETURN_IF_ERROR(CheckRunRequest(request));
-  ASSIGN_OR_RETURN(const auto targets, TargetsOf(request, parts.loop.engine().snapshot()->view));
+  ASSIGN_OR_RETURN(const auto targets,
+                   TargetsOf(request, parts.loop.engine().snapshot()->view, parts.tenancy()));
   v1::RunOnNodesResponse first;
   for (const FanOutTarget& target : targets) first.add_nodes(target.node);
   if (request.dry_run()) {
@@ -97,6 +103,10 @@ absl::Status RunOnSelectedNodes(const Parts& parts, const v1::RunOnNodesRequest&
     });
   };
   RETURN_IF_ERROR(record("TaskStarted", TaskText(task)));
+  if (task.kind() == v1::NodeTask::RUN) {
+    log::Info("running a command on nodes",
+              {{"node", nodes}, {"actor", actor}, {"command", CommandLineOf(task)}});
+  }
 
   size_t succeeded = 0;
   const auto deliver = [&](const v1::RunOnNodesResponse& response) {

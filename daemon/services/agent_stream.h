@@ -42,7 +42,10 @@ class AgentsService::Stream : public grpc::ServerBidiReactor<v1::AgentReport, v1
   // The rest is guarded by the service's mutex.
   bool finished = false;
   bool takes_node_tasks = false;
+  std::string processor;
   std::string client_digest;
+  // What a login node has been told of `mgmt`.
+  enum class Client { kUnchecked, kMissing, kSettled } client = Client::kUnchecked;
   Order writing;
   // Orders that belong to this stream, and end with it.
   std::deque<Order> outbox;

@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/processor.h"
 #include "daemon/loop/running_loop.h"
 #include "daemon/services/agent_stream.h"
 #include "daemon/services/orders.h"
@@ -13,6 +14,7 @@ namespace {
 
 // Every agent gets the whole table, so a larger fleet gets it less often.
 constexpr std::chrono::milliseconds kHostsRestPerAgent(3);
+constexpr std::chrono::seconds kClientRetry(2);
 
 void TakeHostFacts(Engine& engine, const std::string& machine, const v1::HostFacts& told) {
   engine.Observe([machine, facts = CleanFacts(told)](View& view, absl::Time) {
@@ -23,11 +25,11 @@ void TakeHostFacts(Engine& engine, const std::string& machine, const v1::HostFac
 }  // namespace
 
 AgentsService::AgentsService(Engine& engine, Enrolments& enrolments, std::string munge_key_file,
-                             std::string client_program)
+                             agents::NodeProgram& client)
     : engine_(engine),
       enrolments_(enrolments),
       munge_key_file_(std::move(munge_key_file)),
-      client_program_(std::move(client_program)),
+      client_(client),
       munge_key_(ReadFile(munge_key_file_).value_or("")),
       thread_(std::bind_front(&AgentsService::KeepStreamsCurrent, this)) {}
 
@@ -59,6 +61,7 @@ void AgentsService::Greet(Stream& stream, const v1::AgentHello& hello) {
     return Drop(stream, {grpc::UNAVAILABLE, "this controller knows no such machine"});
   }
   stream.takes_node_tasks = hello.takes_node_tasks();
+  stream.processor = hello.processor().empty() ? OwnProcessor() : hello.processor();
   stream.client_digest = hello.client_digest();
   Stream* replaced = std::exchange(streams_[machine], &stream);
   if (replaced && replaced != &stream) Drop(*replaced, {grpc::ABORTED, "a newer stream is open"});
@@ -115,18 +118,21 @@ void AgentsService::Drop(Stream& stream, const grpc::Status& status) {
 }
 
 AgentsService::Order AgentsService::ClientProgramFor(Stream& stream) {
-  if (!client_) {
-    absl::StatusOr<std::string> program = ReadFile(client_program_);
-    if (!program.ok()) {
-      log::Warn("a login node gets no mgmt", {{"error", program.status().message()}});
-      return nullptr;
-    }
-    client_digest_ = Sha256Hex(*program);
-    auto order = std::make_shared<v1::AgentOrder>();
-    order->set_client_program(*std::move(program));
-    client_ = std::move(order);
+  using Client = Stream::Client;
+  if (stream.client == Client::kSettled) return nullptr;
+  const absl::StatusOr<agents::NodeProgram::Content> program = client_.Read(stream.processor);
+  auto order = std::make_shared<v1::AgentOrder>();
+  if (!program.ok()) {
+    lacking_client_.insert(stream.machine);
+    changed_.notify_all();
+    if (std::exchange(stream.client, Client::kMissing) == Client::kMissing) return nullptr;
+    order->set_client_error(std::string(program.status().message()));
+    return order;
   }
-  return std::exchange(stream.client_digest, client_digest_) == client_digest_ ? nullptr : client_;
+  stream.client = Client::kSettled;
+  if (Sha256Hex(**program) == stream.client_digest) return nullptr;
+  order->set_client_program(**program);
+  return order;
 }
 
 AgentsService::Order AgentsService::NextOrder(Stream& stream, const View& view) {
@@ -139,12 +145,13 @@ AgentsService::Order AgentsService::NextOrder(Stream& stream, const View& view) 
     return first;
   }
   const v1::Machine& machine = view.All<v1::Machine>().Get(stream.machine);
+  const bool gets_client = machine.spec().login() && !machine.spec().adopted();
+  if (Order client = gets_client ? ClientProgramFor(stream) : nullptr) return client;
   std::optional<v1::NodeAssignment> assignment = AssignmentOf(machine, view);
   if (!assignment || !view.node_files || munge_key_.empty()) return nullptr;
   assignment->set_munge_key(munge_key_);
   std::string serialised = assignment->SerializeAsString();
   if (stream.sent_files == view.node_files && stream.sent_assignment == serialised) return nullptr;
-  if (Order client = machine.spec().login() ? ClientProgramFor(stream) : nullptr) return client;
   stream.sent_files = view.node_files;
   stream.sent_assignment = std::move(serialised);
   *assignment->mutable_files() = *view.node_files;
@@ -192,8 +199,12 @@ void AgentsService::KeepStreamsCurrent(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (!stop.stop_requested()) {
     const Clock::time_point now = Clock::now();
-    changed_.wait_until(lock, stop, hosts_due > now ? hosts_due : now + std::chrono::hours(1),
-                        [&] { return all_stale_ || !stale_machines_.empty() || hosts_are_due(); });
+    const bool retrying = !lacking_client_.empty();
+    const Clock::time_point latest = now + (retrying ? kClientRetry : std::chrono::hours(1));
+    changed_.wait_until(lock, stop, hosts_due > now ? std::min(hosts_due, latest) : latest, [&] {
+      return all_stale_ || !stale_machines_.empty() || hosts_are_due() ||
+             (!retrying && !lacking_client_.empty());
+    });
     if (hosts_are_due()) {
       hosts_stale_ = false;
       lock.unlock();
@@ -205,6 +216,7 @@ void AgentsService::KeepStreamsCurrent(const std::stop_token& stop) {
       all_stale_ = true;
     }
     std::set<std::string> stale = std::exchange(stale_machines_, {});
+    stale.merge(std::exchange(lacking_client_, {}));
     if (std::exchange(all_stale_, false)) {
       for (const auto& [machine, stream] : streams_) stale.insert(machine);
     }

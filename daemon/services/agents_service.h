@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "absl/time/clock.h"
+#include "daemon/agents/node_programs.h"
 #include "daemon/services/enrolments.h"
 #include "mgmt/v1/services.grpc.pb.h"
 
@@ -18,9 +19,9 @@ v1::NodeTaskResult UnfinishedTask(v1::NodeTaskResult::Outcome outcome, const std
 class AgentsService : public v1::Agents::CallbackService, public Listener {
  public:
   // The munge key is kept in `munge_key_file`, so that nodes can join while the controller's agent
-  // is away. Login nodes get a copy of `client_program`.
+  // is away. Login nodes get a copy of `client`.
   AgentsService(Engine& engine, Enrolments& enrolments, std::string munge_key_file,
-                std::string client_program);
+                agents::NodeProgram& client);
 
   grpc::ServerUnaryReactor* Enrol(grpc::CallbackServerContext*, const v1::EnrolRequest*,
                                   v1::EnrolResponse*) override;
@@ -56,7 +57,7 @@ class AgentsService : public v1::Agents::CallbackService, public Listener {
   Engine& engine_;
   Enrolments& enrolments_;
   const std::string munge_key_file_;
-  const std::string client_program_;
+  agents::NodeProgram& client_;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;
@@ -64,9 +65,8 @@ class AgentsService : public v1::Agents::CallbackService, public Listener {
   std::map<std::string, Stream*> streams_;
   std::string munge_key_;
   Order hosts_;
-  // Read when a login node first needs it.
-  Order client_;
-  std::string client_digest_;
+  // Login nodes for which there is no `mgmt` yet.
+  std::set<std::string> lacking_client_;
   // What KeepStreamsCurrent has yet to look at.
   std::set<std::string> stale_machines_;
   bool all_stale_ = false;

@@ -1,9 +1,13 @@
 #include "daemon/services/applier.h"
 
 #include "base/digest.h"
+#include "base/hostlist.h"
 #include "base/status.h"
+#include "base/text.h"
+#include "daemon/clusters/fresh.h"
 #include "daemon/config/cluster_file.h"
 #include "daemon/declared/cloud_questions.h"
+#include "daemon/declared/program_notes.h"
 #include "daemon/declared/stored.h"
 #include "daemon/services/ask.h"
 #include "reconcilers/controller.h"
@@ -13,10 +17,33 @@ namespace mgmt {
 namespace {
 
 constexpr absl::Duration kSlurmWait = absl::Minutes(4);
+// Nodes are not chosen to end by an older reading of Slurm.
+constexpr absl::Duration kOldestReading = absl::Seconds(1);
 
 const char* WordFor(SlurmAction action) {
   constexpr const char* kWords[] = {"none", "reconfigure", "restart"};
   return kWords[static_cast<size_t>(action)];
+}
+
+Sections SectionsIn(const config::Declared& file) {
+  return {file.has_queues, file.has_login, file.queues,  file.types,
+          file.clusters,   file.dns,       file.topology};
+}
+
+std::vector<std::string> NodesEndedBy(const v1::ApplyResponse& response) {
+  std::vector<std::string> nodes;
+  for (const v1::ApplyResponse::Change& change : response.changes()) {
+    nodes.insert(nodes.end(), change.ended_nodes().begin(), change.ended_nodes().end());
+  }
+  return nodes;
+}
+
+absl::StatusOr<v1::ApplyResponse> DeclareWith(const Sections& sections, const EditOptions& options,
+                                              Context& context) {
+  ASSIGN_OR_RETURN(v1::ApplyResponse response,
+                   Declare(sections, options.prune, context, options.if_busy));
+  RETURN_IF_ERROR(options.CheckConfirmed(NodesEndedBy(response)));
+  return response;
 }
 
 // What would become of a declaration.
@@ -31,7 +58,7 @@ absl::StatusOr<Rehearsal> Rehearse(const Sections& sections, const View& before,
   const Context::NewIdFunction new_id = [] { return RandomHex(16); };
   Context context(before, SteadyNow(), new_id);
   Rehearsal rehearsal{.after = before};
-  ASSIGN_OR_RETURN(rehearsal.response, Declare(sections, options.prune, context, options.if_busy));
+  ASSIGN_OR_RETURN(rehearsal.response, DeclareWith(sections, options, context));
   for (Write& write : std::move(context).Finish().writes) {
     rehearsal.written.insert(write.key().kind);
     rehearsal.after.Apply(std::move(write));
@@ -95,16 +122,34 @@ void TakeClusterChanges(const v1::ApplyResponse& stored, v1::ApplyResponse& resp
 
 }  // namespace
 
+absl::Status EditOptions::CheckConfirmed(std::vector<std::string> ending) const {
+  std::erase_if(ending,
+                [&](const std::string& node) { return !confirmed || confirmed->contains(node); });
+  if (ending.empty()) return absl::OkStatus();
+  return absl::AbortedError(absl::StrCat(
+      "the nodes have changed since the question, and ", OneLine(FoldHostlist(std::move(ending))),
+      " would end unconfirmed. No node was ended; run the command again"));
+}
+
 absl::StatusOr<v1::ApplyResponse> Applier::Apply(const v1::ApplyRequest& request,
                                                  const std::string& actor) {
   const std::scoped_lock lock(one_at_a_time_);
-  const std::shared_ptr<const Snapshot> before = loop_.engine().snapshot();
-  ASSIGN_OR_RETURN(
-      const config::Declared file,
-      config::ReadClusterFile(request.file_name(), request.content(),
-                              LookupsIn(cloud_, before->view), StoredIn(before->view)));
+  const auto read = [&](const View& view) {
+    return config::ReadClusterFile(request.file_name(), request.content(), LookupsIn(cloud_, view),
+                                   StoredIn(view));
+  };
   const EditOptions options{request.dry_run(), request.prune(),
-                            request.force() ? v1::FORCE : v1::DRAIN};
+                            request.force() ? v1::FORCE : v1::DRAIN, ConfirmedIn(request)};
+  std::shared_ptr<const Snapshot> before = loop_.engine().snapshot();
+  ASSIGN_OR_RETURN(config::Declared file, read(before->view));
+  ASSIGN_OR_RETURN(const Rehearsal rough,
+                   Rehearse(SectionsIn(file), before->view,
+                            {.prune = options.prune, .if_busy = options.if_busy}));
+  if (slurm_ && !NodesEndedBy(rough.response).empty()) {
+    // Idle nodes end first, and reading the file already chooses the racks that shrink.
+    ASSIGN_OR_RETURN(before, clusters::ReadSlurmFor(options.if_busy, loop_));
+    ASSIGN_OR_RETURN(file, read(before->view));
+  }
   return Carry(file, before->view, options, actor);
 }
 
@@ -160,8 +205,7 @@ absl::StatusOr<v1::ApplyResponse> Applier::SyncSlurm(bool dry_run, const std::st
 absl::StatusOr<v1::ApplyResponse> Applier::Carry(const config::Declared& file, const View& before,
                                                  const EditOptions& options,
                                                  const std::string& actor) {
-  Sections sections{file.has_queues, file.has_login, file.queues,  file.types,
-                    file.clusters,   file.dns,       file.topology};
+  Sections sections = SectionsIn(file);
   ASSIGN_OR_RETURN(const Rehearsal rehearsal, Rehearse(sections, before, options));
   v1::ApplyResponse response = rehearsal.response;
   response.mutable_notes()->Add(file.notes.begin(), file.notes.end());
@@ -173,6 +217,9 @@ absl::StatusOr<v1::ApplyResponse> Applier::Carry(const config::Declared& file, c
     RETURN_IF_ERROR(PreviewSlurm(for_slurm.after, response));
   }
   for (const std::string& note : PreviewCapacity(cloud_, file, response, before)) {
+    response.add_notes(note);
+  }
+  for (const std::string& note : NoteMissingPrograms(programs_, file, response)) {
     response.add_notes(note);
   }
   if (options.dry_run) return response;
@@ -187,6 +234,13 @@ absl::StatusOr<v1::ApplyResponse> Applier::Carry(const config::Declared& file, c
   }
   if (concerns_slurm || (slurm_ && sections.has_queues)) {
     sections = WithoutStoredTypes(std::move(sections), loop_.engine().snapshot()->view);
+  }
+  // The steps above may have been slow. A Slurm that has just failed is not waited for again.
+  const Reading& reading = before.ReadingOf(kSlurmNodes);
+  if (!NodesEndedBy(response).empty() && reading.error.empty() &&
+      SteadyNow() - std::min(reading.started_at, before.ReadingOf(kSlurmJobs).started_at) >
+          kOldestReading) {
+    RETURN_IF_ERROR(clusters::ReadSlurmFor(options.if_busy, loop_).status());
   }
   const absl::StatusOr<v1::ApplyResponse> stored = Store(sections, options, actor);
   if (!stored.ok() && concerns_slurm) {
@@ -215,7 +269,7 @@ absl::StatusOr<v1::ApplyResponse> Applier::Store(const Sections& sections,
                                                  const std::string& actor) {
   v1::ApplyResponse response;
   RETURN_IF_ERROR(loop_.Execute(actor, [&](Context& context) -> absl::Status {
-    ASSIGN_OR_RETURN(response, Declare(sections, options.prune, context, options.if_busy));
+    ASSIGN_OR_RETURN(response, DeclareWith(sections, options, context));
     return absl::OkStatus();
   }));
   return response;

@@ -4,12 +4,17 @@
 
 #include <functional>
 #include <mutex>
+#include <optional>
+#include <set>
 
 #include "daemon/loop/running_loop.h"
 #include "mgmt/v1/api.pb.h"
 
 namespace mgmt {
 
+namespace agents {
+class NodePrograms;
+}
 namespace config {
 struct Declared;
 }
@@ -22,7 +27,20 @@ struct EditOptions {
   bool prune = false;
   // For the nodes of clusters that shrink or go.
   v1::IfBusy if_busy = v1::DRAIN;
+  // If set, the only nodes that may end.
+  std::optional<std::set<std::string>> confirmed;
+
+  // ABORTED if one of the nodes was not confirmed.
+  absl::Status CheckConfirmed(std::vector<std::string> ending) const;
 };
+
+// EditOptions::confirmed for a request that has such a field.
+template <typename Request>
+std::optional<std::set<std::string>> ConfirmedIn(const Request& request) {
+  if (!request.has_confirmed()) return std::nullopt;
+  const auto& nodes = request.confirmed().nodes();
+  return std::set<std::string>(nodes.begin(), nodes.end());
+}
 
 class Applier {
  public:
@@ -32,8 +50,8 @@ class Applier {
   using Change = std::function<absl::Status(v1::ClusterFile& file)>;
 
   // `slurm` is null when the daemon runs without Slurm.
-  Applier(RunningLoop& loop, Provider& cloud, Provider* slurm)
-      : loop_(loop), cloud_(cloud), slurm_(slurm) {}
+  Applier(RunningLoop& loop, Provider& cloud, Provider* slurm, const agents::NodePrograms& programs)
+      : loop_(loop), cloud_(cloud), slurm_(slurm), programs_(programs) {}
 
   absl::StatusOr<v1::ApplyResponse> Apply(const v1::ApplyRequest& request,
                                           const std::string& actor);
@@ -73,6 +91,7 @@ class Applier {
   RunningLoop& loop_;
   Provider& cloud_;
   Provider* const slurm_;
+  const agents::NodePrograms& programs_;
   std::mutex one_at_a_time_;
 };
 

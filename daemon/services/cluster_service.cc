@@ -48,6 +48,10 @@ grpc::Status ClusterService::GetStatus(grpc::ServerContext* call, const v1::GetS
   return parts_.Serve(call, Permission::kRead, [&](const std::string&) {
     *response = ReportStatus(*parts_.loop.engine().snapshot(), SteadyNow(),
                              parts_.agents.ControllerAgent());
+    response->set_tenancy_id(parts_.tenancy());
+    for (const agents::NodeProgram* program : {&parts_.programs.agent, &parts_.programs.client}) {
+      for (const std::string& problem : program->Problems()) response->add_problems(problem);
+    }
     return absl::OkStatus();
   });
 }

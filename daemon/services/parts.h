@@ -11,9 +11,11 @@ namespace mgmt {
 
 namespace agents {
 class Authority;
-}
+class NodePrograms;
+}  // namespace agents
 class AgentsService;
 class Applier;
+class Ration;
 
 // It outlives the services. Those keep no state, so each server can have its own.
 struct Parts {
@@ -29,6 +31,11 @@ struct Parts {
   // A token without its secret.
   std::string token_prefix;
   const agents::Authority& authority;
+  const agents::NodePrograms& programs;
+  // For whatever asks the cloud on behalf of a caller who is no administrator.
+  Ration& readers_ration;
+  // Of the cloud's credentials. Empty until the first call to the cloud.
+  std::function<std::string()> tenancy;
 
   // Runs `work` with the caller's name, if the caller has the permission.
   grpc::Status Serve(const grpc::ServerContext* call, Permission needed,

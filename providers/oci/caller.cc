@@ -90,6 +90,7 @@ void Caller::Transmit(const Pending& pending, const Credentials::Result& identit
     return Finish(pending, {HttpReply{}, *failure});
   }
   const Identity& sender = std::get<Identity>(identity);
+  if (options_.on_tenancy) options_.on_tenancy(sender.tenancy);
   absl::StatusOr<HttpRequest> request = Prepare(options_.settings, pending.call, sender);
   if (!request.ok()) {
     return Finish(pending, {HttpReply{},

@@ -23,15 +23,16 @@ struct CallRecord {
   absl::Duration duration;
 };
 
-// Both functions are called on the provider's thread, and must not block.
+// The functions are called on the provider's thread, and must not block.
 struct Options {
   v1::OciSettings settings;
   std::string controller_id;
   std::vector<std::string> ssh_authorized_keys;
   // The raw script that a machine boots with. The same machine must always get the same script.
   std::function<std::string(const std::string& machine)> user_data;
-  // May be empty.
+  // These two may be empty. The second is told the credentials' tenancy before each call.
   std::function<void(const CallRecord&)> on_call;
+  std::function<void(const std::string& tenancy)> on_tenancy;
 };
 
 // Applies the settings' defaults and loads an API key, but makes no call. Missing credentials and
@@ -40,5 +41,8 @@ absl::StatusOr<std::unique_ptr<Provider>> MakeProvider(Options options);
 
 // From the built-in table. Nothing when the cloud must be asked, with DescribeOffer.
 std::optional<v1::Hardware> KnownHardware(const v1::Offer& offer);
+
+// As `uname -m` has it.
+std::string ProcessorOf(const v1::Offer& offer);
 
 }  // namespace mgmt::oci

@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "base/processor.h"
 #include "providers/oci/oci_provider.h"
 #include "providers/oci/platform.h"
 
@@ -114,6 +115,10 @@ std::string PlatformType(absl::string_view shape) {
   if (too_old || IsArm(shape) || absl::EndsWith(shape, ".Generic")) return "";
   if (absl::StartsWith(shape, "BM.")) return "GENERIC_BM";
   return Generation(shape, ".E") > 0 ? "AMD_VM" : "INTEL_VM";
+}
+
+std::string ProcessorOf(const v1::Offer& offer) {
+  return IsArm(offer.shape()) ? kArmProcessor : kX86Processor;
 }
 
 std::optional<v1::Hardware> KnownHardware(const v1::Offer& offer) {

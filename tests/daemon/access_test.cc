@@ -4,6 +4,8 @@
 #include <future>
 
 #include "absl/strings/str_split.h"
+#include "base/processor.h"
+#include "mgmt/v1/clusters.grpc.pb.h"
 #include "mgmt/v1/remote.grpc.pb.h"
 #include "tests/daemon/remote_rig.h"
 
@@ -11,6 +13,8 @@ namespace mgmt {
 namespace {
 
 struct AccessRig : RemoteRig {
+  using RemoteRig::RemoteRig;
+
   // Returns the file.
   std::string Grant(const std::string& name, const std::string& role) {
     std::string file = dir / absl::StrCat("credentials-", ++files);
@@ -182,6 +186,58 @@ TEST_CASE("A login node reads and does not change, whatever uid it names", "[rem
   CHECK(CodeOf(login, &v1::Remote::Stub::GrantAccess) == grpc::PERMISSION_DENIED);
   CHECK(CodeOf(login, &v1::Remote::Stub::RevokeAccess) == grpc::PERMISSION_DENIED);
   CHECK(CodeOf(login, &v1::Hooks::Stub::Resume) == grpc::UNIMPLEMENTED);
+}
+
+TEST_CASE("A login node is told that its processor's mgmt is missing, and gets it once it is there",
+          "[remote]") {
+  AccessRig rig(/*adopted=*/false);
+  rig.Stop();
+  auto settings = nlohmann::json::parse(rig.Read("settings"));
+  settings["slurm"]["client_program"] = rig.dir / "client";
+  Must(WriteFile(rig.dir / "settings", settings.dump()));
+  rig.Start();
+  const std::string other = OwnProcessor() == kArmProcessor ? kX86Processor : kArmProcessor;
+  const std::string path = rig.dir / ("client-" + other);
+
+  v1::Agents::Stub stub(rig.EnrolWith("login-1"));
+  grpc::ClientContext call;
+  call.set_deadline(std::chrono::system_clock::now() + std::chrono::minutes(1));
+  const auto stream = stub.Connect(&call);
+  v1::AgentReport report;
+  report.mutable_hello()->set_processor(other);
+  stream->Write(report);
+  const auto next = [&] {
+    v1::AgentOrder order;
+    while (stream->Read(&order) && order.has_hosts()) order.Clear();
+    return order;
+  };
+  CHECK_CONTAINS(next().client_error(), path);
+  CHECK_CONTAINS(rig.Client({"status"}).out, path);
+  CHECK_CONTAINS(rig.Read("log"), path);
+
+  Must(WriteFile(path, "another build"));
+  CHECK(next().client_program() == "another build");
+  CHECK(!absl::StrContains(rig.Client({"status"}).out, path));
+  call.TryCancel();
+}
+
+TEST_CASE("Readers share a ration of questions to the cloud, and administrators have none",
+          "[remote]") {
+  AccessRig rig;
+  const auto login = rig.EnrolWith("login-1");
+  const std::string reader = rig.Grant("ada", "reader");
+  for (int i = 0; i < 6; ++i) {
+    CHECK(CodeOf(login, &v1::Clusters::Stub::PreviewCapacity) != grpc::RESOURCE_EXHAUSTED);
+    CHECK(CodeOf(rig.Socket(), &v1::Clusters::Stub::PreviewCapacity) != grpc::RESOURCE_EXHAUSTED);
+  }
+  using Words = std::vector<std::string>;
+  for (const Words& words : {Words{"diff"}, Words{"fabrics", "list"}, Words{"images", "list"},
+                             Words{"capacity", "--instancetype", "t", "--count", "1"}}) {
+    CAPTURE(words);
+    CHECK_CONTAINS(rig.As(reader, words).err, "try again in");
+  }
+  CHECK(rig.As(reader, {"clusters", "list"}).exit_code == 0);
+  CHECK(CodeOf(rig.Socket(), &v1::Clusters::Stub::PreviewCapacity) != grpc::RESOURCE_EXHAUSTED);
 }
 
 TEST_CASE("No call for users is open to a compute node, or without a certificate", "[remote]") {

@@ -38,7 +38,17 @@ TEST_CASE("Results are grouped, and any node that does not succeed fails the com
   CHECK(slow.exit_code == 1);
   CHECK_CONTAINS(rig.Client(ExecScript("n-1", "yes | head -c 262154")).out,
                  "y\n[output cut: 10 more bytes]\n");
-  CHECK_CONTAINS(rig.Client({"events", "--node", "n-1"}).out, "run sh -c 'sleep 600' (by ");
+}
+
+TEST_CASE("Events name a command's program, and only the log has the rest", "[remote]") {
+  RemoteRig rig;
+  rig.StartAgent("n-1");
+  rig.Client(ExecScript("n-1", "echo hunter2"));
+  rig.Client({"nodes", "exec", "--nodes", "n-1", "--", "echo hunter2"});
+  rig.Client({"nodes", "exec", "--nodes", "n-1", "--", "WORD=hunter2", "env"});
+  CHECK_CONTAINS(rig.Client({"events", "--node", "n-1"}).out, "run sh (by ");
+  CHECK(!absl::StrContains(rig.Client({"events", "--format", "json"}).out, "hunter2"));
+  CHECK(rig.Shows("log", "command=\"sh -c 'echo hunter2'\""));
 }
 
 TEST_CASE("Nodes work all at once, or no more than the fan-out", "[remote]") {

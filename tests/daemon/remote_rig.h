@@ -34,8 +34,9 @@ class Spawned {
 
 class RemoteRig : public LoneDaemon {
  public:
-  RemoteRig() {
-    for (const std::string node : {"n-1", "n-2", "n-3", "login-1"}) Adopt(node);
+  // Without `adopted`, the machines count as launched by the daemon.
+  explicit RemoteRig(bool adopted = true) {
+    for (const std::string node : {"n-1", "n-2", "n-3", "login-1"}) Adopt(node, adopted);
     Must(Must(storage::OpenSqliteStore(dir / "state"))->Commit(seed_));
     Start();
   }
@@ -85,7 +86,7 @@ class RemoteRig : public LoneDaemon {
     seed_.records.push_back(RecordOf(write.key(), resources));
   }
 
-  void Adopt(const std::string& node) {
+  void Adopt(const std::string& node, bool adopted) {
     v1::PermanentCluster cluster;
     cluster.mutable_spec()->set_name("of-" + node);
     cluster.mutable_spec()->set_size(1);
@@ -94,7 +95,7 @@ class RemoteRig : public LoneDaemon {
     v1::Machine machine;
     machine.mutable_spec()->set_node(node);
     machine.mutable_spec()->set_cluster("of-" + node);
-    machine.mutable_spec()->set_adopted(true);
+    machine.mutable_spec()->set_adopted(adopted);
     machine.mutable_spec()->set_login(node == "login-1");
     v1::Machine::Status& status = *machine.mutable_status();
     status.set_phase(v1::Machine::READY);

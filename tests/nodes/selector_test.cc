@@ -7,7 +7,7 @@ namespace {
 
 // Each chosen machine with its node, or the error.
 std::string Selected(const Site& site, const std::string& selector) {
-  const auto machines = SelectNodes(Parsed<v1::NodeSelector>(selector), site.view);
+  const auto machines = SelectNodes(Parsed<v1::NodeSelector>(selector), site.view, /*tenancy=*/"");
   if (!machines.ok()) {
     CHECK(absl::IsInvalidArgument(machines.status()));
     return std::string(machines.status().message());

@@ -94,7 +94,8 @@ std::string Site::Names(const std::string& arguments) const {
 
 grpc::Status Site::QueryNodes(grpc::ServerContext*, const v1::NodeQuery* query,
                               v1::NodeTable* table) {
-  const absl::StatusOr<v1::NodeTable> answer = AnswerNodeQuery(*query, view, now, *store);
+  const absl::StatusOr<v1::NodeTable> answer =
+      AnswerNodeQuery(*query, view, /*tenancy=*/"", now, *store);
   if (answer.ok()) *table = *answer;
   return ToGrpc(answer.status());
 }

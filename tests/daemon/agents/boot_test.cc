@@ -7,6 +7,7 @@
 #include "base/digest.h"
 #include "base/files.h"
 #include "base/process.h"
+#include "base/processor.h"
 #include "daemon/agents/boot_script.h"
 #include "daemon/agents/download_server.h"
 #include "tests/support/testing.h"
@@ -26,8 +27,7 @@ struct BootRig {
   }
 
   void Serve() {
-    server = Must(
-        DownloadServer::Start(*authority, "127.0.0.1", options.download_port, dir / "program"));
+    server = Must(DownloadServer::Start(*authority, "127.0.0.1", options.download_port, agent));
     options.download_port = server->port();
   }
 
@@ -56,6 +56,7 @@ struct BootRig {
   std::unique_ptr<Authority> authority = Must(Authority::Open(dir / "state", "127.0.0.1"));
   BootScriptOptions options{
       .address = "127.0.0.1", .port = 7443, .ca_fingerprint = authority->fingerprint()};
+  NodeProgram agent{dir / "program"};
   std::unique_ptr<DownloadServer> server;
 };
 
@@ -130,6 +131,45 @@ TEST_CASE("A member of a scale set waits for its instance's id, and is named for
   CHECK(rig.AgentPrinted(rig.Arguments("m-" + Sha256Hex(id).substr(0, 30))));
 }
 
+TEST_CASE(
+    "A node with another processor says that its agent is missing, and takes it once it is there") {
+  const BootRig rig;
+  const std::string other = OwnProcessor() == kArmProcessor ? kX86Processor : kArmProcessor;
+  Must(WriteFile(rig.dir / "uname", "#!/bin/sh\necho " + other + "\n", 0755));
+  Command boot = rig.Boot();
+  boot.env["PATH"] = rig.dir / "" + ":/usr/bin:/bin";
+  const pid_t script = Must(Spawn(boot, rig.dir / "console"));
+  CHECK(Eventually([&] {
+    return absl::StrContains(Must(ReadFile(rig.dir / "console")),
+                             "error: the controller has no mgmt-agent-" + other);
+  }));
+  const std::vector<std::string> problems = rig.agent.Problems();
+  CHECK(problems.size() == 1);
+  for (const std::string& problem : problems)
+    CHECK_CONTAINS(problem, rig.dir / ("program-" + other));
+
+  Must(WriteFile(rig.dir / ("program-" + other), rig.program + other));
+  CHECK(rig.agent.Problems().empty());
+  CHECK(Reap(script) == 0);
+  CHECK((Must(ReadFile(rig.dir / "node dir/mgmt-agent")) == rig.program + other));
+}
+
+TEST_CASE(
+    "User data that names no processor gets the controller's agent, and other words no file") {
+  const BootRig rig;
+  Must(WriteFile(rig.dir / "program-old", "not for nodes"));
+  Must(WriteFile(rig.dir / "program", "a version that is not yet running"));
+  const auto download = [&](const char* name) {
+    return RunChecked(
+        {.argv = {"curl", "-q", "--silent", "--show-error", "--fail", "--noproxy", "*", "--cacert",
+                  rig.dir / "state/ca.pem", "--capath", rig.dir.path(),
+                  absl::StrCat("https://127.0.0.1:", rig.server->port(), "/", name)}});
+  };
+  CHECK((Must(download("mgmt-agent")) == rig.program));
+  CHECK_CONTAINS(download("mgmt-agent-old").status().message(), "404");
+  CHECK(rig.agent.Problems().empty());
+}
+
 TEST_CASE("Two hundred downloads at once all arrive whole") {
   const BootRig rig;
   const std::string sizes = Must(RunChecked(
@@ -144,15 +184,14 @@ TEST_CASE("Two hundred downloads at once all arrive whole") {
 }
 
 TEST_CASE("A download server reports a port in use and a missing program") {
-  const BootRig rig;
-  CHECK_CONTAINS(
-      DownloadServer::Start(*rig.authority, "127.0.0.1", rig.server->port(), rig.dir / "program")
-          .status()
-          .message(),
-      "already in use");
-  CHECK_CONTAINS(
-      DownloadServer::Start(*rig.authority, "127.0.0.1", 0, rig.dir / "absent").status().message(),
-      "absent");
+  BootRig rig;
+  NodeProgram absent(rig.dir / "absent");
+  CHECK_CONTAINS(DownloadServer::Start(*rig.authority, "127.0.0.1", rig.server->port(), rig.agent)
+                     .status()
+                     .message(),
+                 "already in use");
+  CHECK_CONTAINS(DownloadServer::Start(*rig.authority, "127.0.0.1", 0, absent).status().message(),
+                 "absent");
 }
 
 }  // namespace

@@ -77,6 +77,7 @@ class Site {
   std::vector<v1::PermanentCluster> clusters;
   std::vector<v1::Fabric> fabrics;
   absl::Status fabrics_error;
+  RackUses uses;
   int questions = 0;
 
  private:
@@ -85,6 +86,7 @@ class Site {
     for (const v1::Queue& queue : queues) stored.queues.push_back(&queue);
     for (const v1::InstanceType& type : types) stored.types.push_back(&type);
     for (const v1::PermanentCluster& cluster : clusters) stored.clusters.push_back(&cluster);
+    stored.rack_uses = [this](const std::string&) { return uses; };
     return stored;
   }
 
@@ -274,6 +276,28 @@ TEST_CASE("A GB cluster takes the unused fabrics with most free hosts, and keeps
         "for only 61");
   site.clusters[0].mutable_spec()->mutable_racks(0)->set_size(0);
   CHECK(resize(0).empty());
+}
+
+TEST_CASE("A GB cluster gives up unfilled places, then starting, idle and busy nodes") {
+  Site site;
+  site.AddFabric("aaaaa", 4);
+  site.AddFabric("bbbbb", 3);
+  const auto file = [](int size) {
+    return absl::StrCat("clusters: [{name: a, instance_type: gb, size: ", size, "}]");
+  };
+  const auto shrink = [&](int size, RackUse first, RackUse second) {
+    site.clusters.clear();
+    site.Apply(file(7));
+    site.uses = {{FabricId("aaaaa"), first}, {FabricId("bbbbb"), second}};
+    site.Apply(file(size));
+    return site.RacksOf(0);
+  };
+  CHECK(shrink(5, {1, 1, 0}, {3, 3, 0}) == "a_aaaaa:2 a_bbbbb:3");
+  CHECK(shrink(3, {1, 1, 1}, {3, 3, 0}) == "a_aaaaa:1 a_bbbbb:2");
+  CHECK(shrink(5, {4, 2, 0}, {3, 3, 0}) == "a_aaaaa:2 a_bbbbb:3");
+  CHECK(shrink(4, {4, 4, 2}, {3, 3, 2}) == "a_aaaaa:2 a_bbbbb:2");
+  CHECK(shrink(3, {4, 4, 0}, {3, 3, 3}) == "a_bbbbb:3");
+  CHECK(shrink(5, {4, 4, 4}, {3, 3, 3}) == "a_aaaaa:4 a_bbbbb:1");
 }
 
 TEST_CASE("No fabric is chosen twice, or while another cluster names or holds it") {

@@ -5,7 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "tests/e2e/permanent_site.h"
+#include "tests/e2e/helpers.h"
+#include "tests/fixture/permanent_site.h"
 
 namespace mgmt::testing::permanent {
 namespace {

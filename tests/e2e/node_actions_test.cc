@@ -1,5 +1,5 @@
 // Draining, rebooting and ending permanent nodes, beside a real Slurm and its jobs.
-#include "tests/e2e/permanent_site.h"
+#include "tests/fixture/permanent_site.h"
 
 namespace mgmt::testing::permanent {
 namespace {

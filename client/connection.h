@@ -1,6 +1,8 @@
 // Reaching the daemon. A `socket` here is the path of a Unix socket, or what FindDaemon returned.
 #pragma once
 
+#include <grpcpp/grpcpp.h>
+
 #include <memory>
 #include <string>
 

@@ -23,7 +23,9 @@ std::string PoolOf(const v1::Offer& offer, v1::Refusal refusal) {
   };
   switch (refusal) {
     case v1::NO_CAPACITY:
-      return absl::StrCat("capacity/", capacity(), "/", offer.fault_domain(), offer.fabric());
+      // A cluster network is refused as a whole, which says nothing about a smaller one.
+      return absl::StrCat("capacity/", capacity(), "/", offer.fault_domain(), offer.fabric(),
+                          offer.cluster().empty() ? "" : "/", offer.cluster());
     case v1::SERVICE_LIMIT:
     case v1::QUOTA:
       return absl::StrCat("limit/", capacity(), "/", offer.project());

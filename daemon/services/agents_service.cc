@@ -173,9 +173,12 @@ void AgentsService::Pump(Stream& stream) {
 
 void AgentsService::OnTurn(const Turn& turn) {
   const bool files_changed = turn.before.view.node_files != turn.after.view.node_files;
-  if (!turn.after.view.has_slurm || (turn.written.empty() && !files_changed)) return;
+  // After a failed commit the store is read anew, and may hold what no turn has listed.
+  const bool reloaded = turn.before.view.started_at != turn.after.view.started_at;
+  if (!turn.after.view.has_slurm || (turn.written.empty() && !files_changed && !reloaded)) return;
   const std::scoped_lock lock(mutex_);
-  all_stale_ |= files_changed;
+  all_stale_ |= files_changed || reloaded;
+  hosts_stale_ |= reloaded;
   for (const Key& key : turn.written) {
     if (key.kind == Kind::kCluster) {
       const auto blueprint = [&](const Snapshot& snapshot) {

@@ -124,8 +124,15 @@ class Namer {
         pass_.context.now > CreatedAt(machine) + kListingLag) {
       *machine.mutable_status()->mutable_accepted_at() = pass_.context.stamp();
     }
-    if ((at_work || renamed) && !machine.status().has_joined_at())
-      TakeBack(machine, kFromTags, pass_.context);
+    if (!at_work && !renamed) return;
+    if (!machine.status().has_joined_at()) TakeBack(machine, kFromTags, pass_.context);
+    // A node that is named for its tray has a DNS record for its first name too.
+    const v1::Blueprint& blueprint = pass_.cluster.blueprint();
+    const int64_t number = NumberOf(address, blueprint.subnet_range());
+    const std::string first = absl::StrCat(blueprint.hostname_convention(), "-", number);
+    if (!machine.spec().offer().fabric().empty() && number > 0 && first != name) {
+      machine.mutable_spec()->set_alternate_name(first);
+    }
   }
 
  private:

@@ -54,6 +54,10 @@ void UpdateMembership(ClusterPass& pass) {
       }
     } else if (status.has_terminating_at() || status.has_lost_at()) {
       remove.nodes.push_back(node->name);
+      if (node->reserved) {
+        pass.Say(absl::StrCat("Slurm cannot delete ", node->name,
+                              " while it is in a reservation; its instance is gone"));
+      }
     } else if (!IsClosedFor(*node, kLeavingReason)) {
       close.nodes.push_back(node->name);
     }

@@ -23,6 +23,8 @@ void BeginReboot(v1::Machine& machine, Context& context) {
   v1::Machine::Reboot& reboot = *machine.mutable_spec()->mutable_reboot();
   const std::string& name = machine.spec().node();
   if (context.InFlight<RebootInstance>()) return;
+  // One that was taken back from its tags may have jobs, which only its name will show.
+  if (name.empty() && !machine.spec().login()) return;
   const std::optional<const SlurmNode*> node =
       CurrentNode(machine, context.view.started_at, context);
   if (!node) return;

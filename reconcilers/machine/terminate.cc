@@ -102,6 +102,8 @@ Fate FollowUnlisted(v1::Machine& machine, absl::Time missing_since, Context& con
       if (IsPermanent(machine) && !machine.status().has_lost_at()) {
         if (!machine.spec().node().empty() && !NoJobCanBeOn(machine, context)) break;
         *machine.mutable_status()->mutable_lost_at() = context.stamp();
+        // Its scale set must see that it has a gap.
+        break;
       }
       if (!SlurmKnowsOfLoss(machine, context)) break;
       Record(machine, context.Warn("Forgotten", "the cloud no longer knows its instance"));

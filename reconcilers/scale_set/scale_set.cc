@@ -29,7 +29,7 @@ class ScaleSetPass {
       const std::string& id = machine->status().instance_id();
       staying_ += IsStaying(*machine);
       lost_at_ = std::max(lost_at_, ToTime(machine->status().lost_at()));
-      if (!machine->status().has_terminating_at() && !IsGone(id)) live_.insert(id);
+      if (!IsGone(id)) live_.insert(id);
       if (IsEnding(*machine) && IsDueForTermination(*machine, context)) due_.push_back(machine);
     }
   }
@@ -74,7 +74,8 @@ class ScaleSetPass {
   bool IsGone(const std::string& instance_id) const {
     const SeenInstance* seen = context_.view.instances.Find(instance_id);
     const v1::Machine* machine = context_.view.MachineOfInstance(instance_id);
-    return (seen && !seen->instance.live()) || (machine && machine->status().has_terminating_at());
+    return (seen && !seen->instance.live()) ||
+           (machine && (machine->status().has_terminating_at() || machine->status().has_lost_at()));
   }
 
   void Changed() {
@@ -344,13 +345,16 @@ class ScaleSetPass {
     for (const auto& reply : context_.Results<DeleteTemplates>()) {
       if (reply.value) return Fate::kForget;
       status_.set_message(reply.failure->message);
+      if (reply.failure->kind != Failure::Kind::kNotFound || reply.failures < kMissesOfEndedSet)
+        continue;
       // Without the permission to list templates, none can have been made.
-      if (status_.id().empty() && reply.failure->kind == Failure::Kind::kNotFound &&
-          reply.failures >= kMissesOfEndedSet) {
-        return Fate::kForget;
+      if (status_.id().empty()) return Fate::kForget;
+      // A set that was emptied has been deleted, and takes no template back.
+      if (SizeOn(set_.spec().offer().fabric(), DeclaredSizes(cluster_.spec())) == 0) {
+        status_.set_deleting(true);
       }
     }
-    context_.Do(DeleteTemplates{Ref(), restore});
+    context_.Do(DeleteTemplates{Ref(), status_.deleting() ? "" : restore});
     return Fate::kKeep;
   }
 

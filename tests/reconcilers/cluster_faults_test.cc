@@ -195,6 +195,29 @@ TEST_CASE("A set with a foreign member is not deleted until that has left") {
   CHECK(site.cloud.Live() == std::vector{foreign});
 }
 
+TEST_CASE("A member without our tags counts toward its set's size, and is named") {
+  Estate site;
+  site.Create(GENERATE(EACH_SET_FORM), 2);
+  const ScaleSetWorld::Set& set = site.cloud.sets.all().begin()->second;
+  const std::string foreign = site.cloud.Plant({}, set.offer);
+  site.cloud.sets.Attach(set.id, foreign);
+  site.users.Resize("c", 2);
+  site.RunFor(absl::Hours(1));
+  CHECK(site.InService() == 3);
+  CHECK_CONTAINS(site.Message(), foreign);
+  site.cloud.sets.Detach(set.id, foreign);
+  site.Settle();
+  CHECK(site.InService() == 4);
+}
+
+TEST_CASE("No node of a slow batch is given up on while others still join") {
+  Estate site;
+  // Boots take from 20 to 60 minutes, and the timeout is 30.
+  site.cloud.boot_time = absl::Minutes(40);
+  site.Create(GENERATE(v1::INSTANCES, v1::INSTANCE_POOL), 16);
+  CHECK(site.host.events["BootFailed"] == 0);
+}
+
 TEST_CASE("A lost database costs no node and no job, and opens no enrolment") {
   const v1::Form form = GENERATE(EACH_FORM);
   CAPTURE(form);

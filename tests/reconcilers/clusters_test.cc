@@ -82,6 +82,22 @@ TEST_CASE("Deleting a cluster waits for its job, unless it is forced") {
   CHECK(site.Completed(job) == !forced);
 }
 
+TEST_CASE("A node whose job is suspended looks idle, and is neither ended nor rebooted") {
+  Estate site;
+  site.Create(GENERATE(v1::INSTANCES, v1::INSTANCE_POOL), 1);
+  const std::string id = site.cloud.Live()[0];
+  const uint32_t job = site.RunJob(1, absl::Minutes(1));
+  site.slurm.Suspend(job, true);
+  REQUIRE(!site.slurm.ListNodes()[0].busy());
+  GENERATE(false, true) ? site.users.Delete("c") : site.users.Reboot({site.MachineOf(id)});
+  site.RunFor(absl::Hours(1));
+  CHECK(site.InstanceOf(id).live());
+  CHECK(site.cloud.records().at(id).reboots == 0);
+  site.slurm.Suspend(job, false);
+  site.Settle();
+  CHECK(site.Completed(job));
+}
+
 TEST_CASE("A deletion outlasts terminations of twenty minutes and a restart") {
   Estate site;
   site.Create(GENERATE(v1::COMPUTE_CLUSTER, v1::MEMORY_CLUSTERS), 3);

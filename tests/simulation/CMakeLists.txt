@@ -80,16 +80,17 @@ break_rule(end_unlisted_machines reconcilers/machine/watch.cc
   "healthy|under job")
 
 break_rule(trust_member_lists reconcilers/scale_set/scale_set.cc
-  "ToTime(status_.short_since()) + kListingLag" "ToTime(status_.short_since())"
+  "if (seen.size() > held) return Mend(held, lacking)"
+  "if (seen.size() > seen.members_size()) return Resize(seen.members_size(), false)"
   "choose a victim|no request named" --permanent)
 break_rule(end_any_surplus reconcilers/cluster/cluster.cc
   "!deleting && !IsNew(*machine)" "false"
   "no request named" --permanent)
-break_rule(end_without_draining reconcilers/machine/terminate.cc
-  "|| !IsClosedFor(*node, kLeavingReason)" " "
+break_rule(end_under_jobs reconcilers/machine/terminate.cc
+  "return NoJobCanBeOnPermanent(machine, context)" "return true"
   "terminated under job" --permanent)
 break_rule(reboot_under_jobs reconcilers/machine/reboot.cc
-  "(*node)->busy() && !reboot.forced()" "false"
+  "!reboot.forced() &&" "false &&"
   "rebooted under job" --permanent)
 break_rule(resume_any_drain reconcilers/machine/reboot.cc
   "HasOwnReason(**node, kRebootingReason)" "(*node)->drain"

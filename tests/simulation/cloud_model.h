@@ -156,7 +156,11 @@ class CloudWorld {
   template <typename E>
   Reply Handle(const E& effect, const std::any&) {
     if constexpr (requires { effect.set; }) {
-      return sets.Handle(effect);
+      Outcome outcome = sets.Handle(effect);
+      if (const auto* failure = std::get_if<Failure>(&outcome)) {
+        journal_.Log("cloud: " + effect.set.id + " refuses: " + failure->message);
+      }
+      return outcome;
     } else {
       journal_.Violation("the cloud was sent an effect that is not its own");
       return Outcome(Succeeded{});

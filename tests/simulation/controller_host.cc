@@ -118,6 +118,11 @@ void ControllerHost::OnTurn(const Listener::Turn& turn) {
   for (const Key& key : turn.written) {
     if (key.kind == Kind::kMachine) hooks_.wrote_machine(key.name, turn.after.view);
   }
+  // The database was read anew, and may hold a commit that was thought to have failed.
+  if (turn.before.view.started_at != turn.after.view.started_at) {
+    turn.after.view.All<v1::Machine>().ForEach(
+        [&](const std::string& name, auto&) { hooks_.wrote_machine(name, turn.after.view); });
+  }
   for (const v1::Event& event : turn.events) {
     ++events[event.reason()];
     journal_.Log(absl::StrCat("mgmtd: ", event.reason(), " ", event.cluster(), " ", event.node(),

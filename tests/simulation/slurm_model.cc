@@ -71,7 +71,7 @@ uint32_t SlurmWorld::Submit(const std::string& partition, Job job) {
 void SlurmWorld::SetBase(Node& node) {
   if (node.state.base == Base::kDown) return;
   int used = 0;
-  for (const uint32_t id : node.jobs) used += jobs_.at(id).slots;
+  for (const uint32_t id : node.jobs) used += jobs_.at(id).suspended ? 0 : jobs_.at(id).slots;
   node.state.base = used == 0 ? Base::kIdle : used < kSlots ? Base::kMixed : Base::kAllocated;
 }
 
@@ -120,7 +120,7 @@ void SlurmWorld::Advance(Job& job) {
       if (absl::ToUnixSeconds(clock_()) % kConfiguringCheckSeconds == 0) StartIfReady(job);
       return;
     case JobState::kRunning:
-      if (clock_() >= job.started_at + job.runtime &&
+      if (!job.suspended && clock_() >= job.started_at + job.runtime &&
           std::ranges::none_of(job.state.nodes, [&](auto& name) { return !!is_silent(name); })) {
         Release(job, Job::End::kCompleted);
       }
@@ -181,6 +181,11 @@ void SlurmWorld::Cancel(uint32_t id) {
   if (job.state.state != JobState::kEnding) Release(job, job.end);
   // Slurm kills it.
   job.prolog_running = false;
+}
+
+void SlurmWorld::Suspend(uint32_t id, bool suspended) {
+  jobs_.at(id).suspended = suspended;
+  for (const std::string& name : jobs_.at(id).state.nodes) SetBase(nodes_.at(name));
 }
 
 void SlurmWorld::EndProlog(uint32_t id) {

@@ -48,6 +48,7 @@ class SlurmWorld {
     absl::Time eligible_at = absl::InfinitePast();
     absl::Time started_at;
     bool prolog_running = false;
+    bool suspended = false;
     int requeues = 0;
     std::string comment;
   };
@@ -87,6 +88,8 @@ class SlurmWorld {
 
   uint32_t Submit(const std::string& partition, Job job);
   void Cancel(uint32_t job);
+  // The nodes of a suspended job look idle.
+  void Suspend(uint32_t job, bool suspended);
   void EndProlog(uint32_t job);
 
   // A slurmd that has just started with -b.

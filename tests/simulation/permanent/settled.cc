@@ -158,6 +158,7 @@ class Audit {
       if (IsExcused(set.offer, set.created_at)) continue;
       if (!cluster) return id + " has leaked";
       if (set.phase != v1::ScaleSetState::STEADY) return id + " is not steady";
+      if (set.size == 0 && !set.name.empty()) return id + " is empty";
       // A set that has what is declared is not read, so a size from outside may stay.
       if (std::ssize(world_.cloud.sets.LiveMembers(set)) != set.size &&
           !world_.enlarged.contains(set.offer.cluster())) {

@@ -128,6 +128,12 @@ void Users::Tidy() {
   for (const auto& [id, set] : world_.cloud.sets.all()) {
     const auto* cluster = snapshot->view.Find<v1::PermanentCluster>(set.offer.cluster());
     if (!cluster || cluster->intent() == v1::PermanentCluster::RELEASE) continue;
+    // Without members, nothing leads a new database to the set of a rack that was removed.
+    if (set.live() && !world_.losses().empty() && world_.cloud.sets.LiveMembers(set).empty() &&
+        DeclaredSizes(cluster->spec())[set.offer.fabric()] == 0 &&
+        absl::StrContains(cluster->status().message(), "placement group")) {
+      world_.cloud.sets.Delete(id);
+    }
     for (const std::string& member : world_.cloud.sets.LiveMembers(set)) {
       if (world_.IsOurs(world_.cloud.records().at(member).instance)) continue;
       world_.cloud.sets.Detach(id, member);

@@ -1,5 +1,6 @@
 #include "daemon/services/orders.h"
 
+#include "absl/strings/str_join.h"
 #include "tests/support/testing.h"
 
 namespace mgmt {

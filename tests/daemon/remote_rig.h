@@ -50,7 +50,7 @@ class RemoteRig : public LoneDaemon {
                                 Sha256Hex(Must(ReadFile(dir / "state/ca.pem"))), ",", node)));
     Spawned& agent = agents_.emplace_back(
         Command{
-            .argv = {MGMT_BIN_DIR "/mgmt-agent", "node", "--token-file", home + "/token", "--dir",
+            .argv = {(MGMT_BIN_DIR "/mgmt-agent"), "node", "--token-file", home + "/token", "--dir",
                      home, "--root-dir", home, "--socket", home + "/socket", "--hosts-file", "none",
                      "--metadata-url", "none", "--serial-file", home + "/serial"},
             .env = {{"NODE", node}}},

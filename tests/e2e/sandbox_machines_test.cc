@@ -29,8 +29,8 @@ TEST_CASE("A rack's machines have joined when `up` returns, and one comes back f
     return std::string(absl::StripAsciiWhitespace(
         RunChecked(box.Tool("exec", {"--node", id, "--", "sh", "-c", script})).value_or("failed")));
   };
-  CHECK(on_node("hostname -I") == node.at("ip_address"));
-  CHECK(on_node("cat $MGMT_AGENT_SERIAL_FILE") == node.at("serial"));
+  CHECK(node.at("ip_address") == on_node("hostname -I"));
+  CHECK(node.at("serial") == on_node("cat $MGMT_AGENT_SERIAL_FILE"));
   CHECK(on_node("nvidia-smi -q | awk '/Tray Index/ {print $4; exit}'") ==
         node.at("rack_index").dump());
   CHECK(node.at("gpu_memory_fabric") == kNamedFabric);
@@ -50,8 +50,8 @@ TEST_CASE("A rack's machines have joined when `up` returns, and one comes back f
 TEST_CASE("Without namespaces, a file with clusters is refused with the reason") {
   const TempDir temp;
   Must(WriteFile(temp / "cluster.yaml", RackFile()));
-  const Output up = Must(Run({.argv = {MGMT_BIN_DIR "/mgmt-sandbox", "up", temp / "box", "--config",
-                                       temp / "cluster.yaml", "--no-namespaces"}}));
+  const Output up = Must(Run({.argv = {(MGMT_BIN_DIR "/mgmt-sandbox"), "up", temp / "box",
+                                       "--config", temp / "cluster.yaml", "--no-namespaces"}}));
   CHECK(up.exit_code == 1);
   CHECK_CONTAINS(up.err, "permanent nodes need namespaces");
 }

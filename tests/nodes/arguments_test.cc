@@ -31,8 +31,10 @@ struct Sample {
 
 TEST_CASE("Options fill their targets, under any of their spellings") {
   Sample sample;
-  CHECK(sample.Parse({"--nodes=a[1-2]", "--size", "0", "--host_names", "a,b", "--host-names=c",
-                      "--no_dns", "--drain", "-y"}) == "");
+  CHECK(sample
+            .Parse({"--nodes=a[1-2]", "--size", "0", "--host_names", "a,b", "--host-names=c",
+                    "--no_dns", "--drain", "-y"})
+            .empty());
   CHECK(sample.selector.nodes() == "a[1-2]");
   CHECK(sample.count == 0);
   CHECK(sample.names == Words{"a", "b", "c"});
@@ -43,7 +45,7 @@ TEST_CASE("Options fill their targets, under any of their spellings") {
 
 TEST_CASE("Positional words stay as they were typed") {
   Sample sample;
-  CHECK(sample.Parse({"[ -f a,b ]", "--nodes", "a", "--", "--force", "", "--", "x_y"}) == "");
+  CHECK(sample.Parse({"[ -f a,b ]", "--nodes", "a", "--", "--force", "", "--", "x_y"}).empty());
   CHECK(sample.command == Words{"[ -f a,b ]", "--force", "", "--", "x_y"});
   CHECK(sample.caution.if_busy() == v1::REFUSE);
 }

@@ -49,7 +49,7 @@ TEST_CASE("Each command has a man page that groff takes, with the options of its
   site.Out("man pages");
   const Output warnings = site.Shell("groff -man -Tutf8 -ww -z pages/*.1");
   CHECK(warnings.exit_code == 0);
-  CHECK(warnings.err == "");
+  CHECK(warnings.err.empty());
   const auto page = [&](const std::string& name) {
     return site.Shell("groff -man -Tascii -P-cbou pages/" + name + ".1").out;
   };

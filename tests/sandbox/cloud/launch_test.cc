@@ -3,7 +3,7 @@
 namespace mgmt::emulator::test {
 namespace {
 
-const json kH100 = {{"shape", "BM.GPU.H100.8"}, {"shapeConfig", nullptr}};
+const json kH100Launch = {{"shape", "BM.GPU.H100.8"}, {"shapeConfig", nullptr}};
 const json kPreemptible = {
     {"preemptibleInstanceConfig", {{"preemptionAction", {{"type", "TERMINATE"}}}}}};
 
@@ -54,7 +54,7 @@ TEST_CASE("A launch that OCI would refuse is refused, naming the cause") {
       {patch(R"({"metadata": {"a": 1}})"), 400, "must be a string"},
       {patch(R"({"metadata": {"user_data": "#!/bin/sh"}})"), 400, "base64"},
       {{{"metadata", {{"user_data", std::string(32'000, 'A')}}}}, 400, "32000"},
-      {Merged(kH100, kPreemptible), 400, "bare metal"},
+      {Merged(kH100Launch, kPreemptible), 400, "bare metal"},
   };
   for (const auto& [change, status, cause] : cases) {
     const Answer answer = rig.TryLaunch(change);
@@ -90,10 +90,10 @@ TEST_CASE("A retry token makes a repeat harmless until it is forgotten") {
   const Pairs token = {{"opc-retry-token", "t"}};
   const json id = rig.TryLaunch(json::object(), token).body["id"];
   CHECK(rig.TryLaunch(json::object(), token).body["id"] == id);
-  CHECK(rig.TryLaunch(kH100, token).body["code"] == "InvalidatedRetryToken");
-  CHECK(rig.TryLaunch(kH100, {{"opc-retry-token", std::string(65, 't')}}).status == 400);
+  CHECK(rig.TryLaunch(kH100Launch, token).body["code"] == "InvalidatedRetryToken");
+  CHECK(rig.TryLaunch(kH100Launch, {{"opc-retry-token", std::string(65, 't')}}).status == 400);
   rig.Fault("token-ignores-body");
-  CHECK(rig.TryLaunch(kH100, token).body["id"] == id);
+  CHECK(rig.TryLaunch(kH100Launch, token).body["id"] == id);
   CHECK(rig.cloud->Instances().size() == 1);
   rig.Fault("expire-retry-tokens");
   CHECK(rig.TryLaunch(json::object(), token).status == 200);
@@ -116,7 +116,7 @@ TEST_CASE("A compute cluster takes RDMA shapes in its own domain, and is deleted
   const std::string id =
       rig.Post(clusters, {{"compartmentId", kCompartment}, {"availabilityDomain", kDomain}})
           .body["id"];
-  const json member = Merged(kH100, {{"computeClusterId", id}});
+  const json member = Merged(kH100Launch, {{"computeClusterId", id}});
   CHECK_CONTAINS(rig.TryLaunch({{"computeClusterId", id}}).text, "no RDMA");
   CHECK(rig.TryLaunch(Merged(member, {{"availabilityDomain", kOtherDomain}})).status == 400);
   const std::string instance = rig.Launch(member);
@@ -155,7 +155,7 @@ TEST_CASE("All that a cluster file names comes to exist, and a subnet has its st
   CHECK(rig.Get("/20190729/services/compute/limits/standard-e5-core-count/resourceAvailability"
                 "?compartmentId=ocid1.c&availabilityDomain=A")
             .body["available"] == 24);
-  const json launch = Merged(kH100, json::parse(R"({
+  const json launch = Merged(kH100Launch, json::parse(R"({
     "availabilityDomain": "B", "compartmentId": "ocid1.c", "computeClusterId": "ocid1.cc",
     "capacityReservationId": "ocid1.r", "sourceDetails": {"imageId": "ocid1.i"},
     "createVnicDetails": {"subnetId": "ocid1.s"}})"));

@@ -1,7 +1,5 @@
 #include "client/adopt/node_visits.h"
 
-#include <sys/utsname.h>
-
 #include <atomic>
 #include <thread>
 
@@ -9,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
 #include "base/process.h"
+#include "base/processor.h"
 #include "base/shell.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -93,12 +92,7 @@ absl::Status InstallAgent(const SshAccess& ssh, const AdoptedNode& node,
   // A login script may have printed something first.
   absl::StripAsciiWhitespace(&processor);
   processor.erase(0, processor.find_last_of("\n/") + 1);
-  utsname here{};
-  uname(&here);
-  ASSIGN_OR_RETURN(
-      const std::string program,
-      ReadFile(processor == here.machine ? agent_program
-                                         : absl::StrCat(agent_program, "-", processor)));
+  ASSIGN_OR_RETURN(const std::string program, ReadFile(ProgramPathFor(agent_program, processor)));
   return OverSsh(ssh, node, AsRoot(kInstallScript), absl::StrCat(token, "\n", program)).status();
 }
 

@@ -38,7 +38,7 @@ TEST_CASE("Adoption turns off only the lines that mgmtd replaces, and gives them
 TEST_CASE("Adoption names the partition settings that would be lost") {
   const ConfEdit edit =
       HandOver("PartitionName=compute Nodes=default AllowGroups=ml", StackPlan(), false);
-  CHECK(edit.lost == std::vector<std::string>{"AllowGroups of partition compute"});
+  CHECK(edit.lost == std::vector<std::string>{"AllowGroups=ml of partition compute"});
 }
 
 TEST_CASE("Adoption can leave the health program on") {

@@ -17,7 +17,10 @@ TEST_CASE("A file that slurmctld itself rejects is rolled back under a running j
   const std::string good = box.Read("box/slurm/mgmt/mgmt.conf");
   const std::string declared = box.Run({"mgmt", "export"});
 
-  const Output rejected = box.Apply(cluster("renamed"), {"--prune"});
+  // The daemon gives slurmctld its time to answer.
+  const Output rejected =
+      box.Exec({"mgmt", "apply", "--prune", "-f", box.Write("new.yaml", cluster("renamed"))},
+               absl::Minutes(5));
   CHECK(rejected.exit_code == 1);
   CHECK_CONTAINS(rejected.err, "runs on the previous one");
   CHECK(box.Read("box/slurm/mgmt/mgmt.conf") == good);

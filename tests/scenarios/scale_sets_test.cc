@@ -29,20 +29,22 @@ TEST_CASE("A deletion outlasts slow terminations and a crash, and leaves nothing
   CHECK(box.Instances().size() == 6);
 }
 
-TEST_CASE("A cluster network that hangs delays no other, and one that fails is cleaned up",
-          "[sets]") {
+TEST_CASE("Cluster networks that hang or fail delay no other, and are cleaned up", "[sets]") {
   const Sandbox box(CloudAlone());
   box.Fault("cluster-network-hangs", {"name=hung"});
   box.Fault("cluster-network-fails", {"name=failed"});
   const std::string create = "clusters create --count 2 --instancetype network --cluster ";
   Do(box, create + "hung --no-wait");
-  AwaitCalls(box, "CreateClusterNetwork");
-  Do(box, create + "healthy --timeout 60");
+  Do(box, create + "failed --no-wait");
+  AwaitCalls(box, "CreateClusterNetwork", 2);
+  AwaitCause(box, "failed", "No RDMA network has room");
+  const Output healthy = Try(box, create + "healthy");
+  CHECK(healthy.exit_code == 0);
+  // Whatever held it up would be named there.
+  CHECK(healthy.err.empty());
   CHECK(Each(box.LiveInstances(), "/freeformTags/mgmt_cluster") ==
         std::multiset<std::string>{"healthy", "healthy"});
 
-  Do(box, create + "failed --no-wait");
-  AwaitCause(box, "failed", "No RDMA network has room");
   CHECK(Eventually([&] {
     return Each(CloudResources(box).at("instanceConfigurations"), "/freeformTags/mgmt_cluster") ==
            std::multiset<std::string>{"healthy", "hung"};

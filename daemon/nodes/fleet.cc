@@ -24,18 +24,60 @@ constexpr size_t kMostAttention = 200;
 // A machine that ends for longer than this is worth a look.
 constexpr absl::Duration kSlowEnd = absl::Minutes(30);
 
+// A large fleet lies scattered over memory, and waiting for each part in turn takes most of the
+// time. So every step is taken for a batch of entries at once: the earlier ones ask for what the
+// last needs.
+template <typename V, typename... Step>
+void ForEachInSteps(const SharedMap<V>& map, Step... steps) {
+  constexpr size_t kBatch = 32;
+  std::vector<std::pair<const std::string*, const V*>> batch;
+  const auto flush = [&] {
+    (std::ranges::for_each(batch, [&](const auto& entry) { steps(*entry.first, *entry.second); }),
+     ...);
+    batch.clear();
+  };
+  map.ForEach([&](const std::string& key, const V& value) {
+    __builtin_prefetch(&key);
+    __builtin_prefetch(&value);
+    batch.emplace_back(&key, &value);
+    if (batch.size() == kBatch) flush();
+  });
+  flush();
+}
+
+void Fetch(const void* start, size_t bytes) {
+  constexpr size_t kCacheLine = 64;
+  for (size_t at = 0; at < bytes + kCacheLine - 1; at += kCacheLine) {
+    __builtin_prefetch(static_cast<const char*>(start) + at);
+    // g++ drops a loop that only prefetches.
+    asm volatile("");
+  }
+}
+
+template <typename... T>
+void FetchObjects(const T&... objects) {
+  (Fetch(&objects, sizeof objects), ...);
+}
+
 // For as many look-ups as the map has entries, this is several times faster than the map itself.
 template <typename V>
 class JoinIndex {
  public:
   explicit JoinIndex(const SharedMap<V>& map) {
     entries_.reserve(map.size());
-    map.ForEach([&](const std::string& key, const V& value) { entries_.emplace(key, &value); });
+    ForEachInSteps(
+        map,
+        [](const std::string& key, const V& value) {
+          Fetch(key.data(), key.size());
+          FetchObjects(value);
+        },
+        [&](const std::string& key, const V& value) { entries_.emplace(key, &value); });
   }
   const V* Find(absl::string_view key) const {
     const auto found = entries_.find(key);
     return found == entries_.end() ? nullptr : found->second;
   }
+  void Prefetch(absl::string_view key) const { entries_.prefetch(key); }
   // Finds and removes.
   const V* Take(absl::string_view key) {
     const auto entry = entries_.extract(key);
@@ -206,14 +248,32 @@ std::vector<std::string> ReportFleet(const Snapshot& snapshot, absl::Time now,
   Tally tally(snapshot, report);
   std::vector<NodeSubject> troubled;
   std::vector<std::string> lines;
-  view.All<v1::Machine>().ForEach([&](const std::string& name, const v1::Machine& machine) {
+  const auto count = [&](const std::string& name, const v1::Machine& machine) {
     if (IsRefused(machine)) return;
     const NodeSubject node(machine, scene, slurm.Find(machine.spec().node()), agents.Find(name),
                            instances.Take(machine.status().instance_id()));
     tally.Add(node);
     AddMachineProblem(node, scene, lines);
     if (node.FindTrouble()) troubled.push_back(node);
-  });
+  };
+  ForEachInSteps(
+      view.All<v1::Machine>(),
+      [](auto&, const v1::Machine& each) { FetchObjects(each.spec(), each.status()); },
+      [](auto&, const v1::Machine& each) {
+        const v1::Machine::Spec& spec = each.spec();
+        FetchObjects(spec.node(), spec.cluster(), spec.instance_type(), spec.offer(),
+                     each.status().instance_id());
+      },
+      [](const std::string& name, const v1::Machine& each) {
+        Fetch(name.data(), name.size());
+        Fetch(each.status().instance_id().data(), each.status().instance_id().size());
+        FetchObjects(each.spec().offer().shape());
+      },
+      [&](auto&, const v1::Machine& each) {
+        Fetch(each.spec().offer().shape().data(), 1);
+        instances.Prefetch(each.status().instance_id());
+      },
+      count);
   tally.Finish();
   AddAttention(std::move(troubled), report);
   for (const auto& [id, seen] : instances.entries()) {

@@ -19,6 +19,7 @@ constexpr absl::Duration kLoginBootTimeout = absl::Minutes(20);
 constexpr absl::Duration kRenamingTime = absl::Minutes(10);
 // Then a machine whose tray's name is still held keeps the name of its address.
 constexpr absl::Duration kTrayNameWait = absl::Minutes(3);
+constexpr int kMissesOfEndedInstance = 10;
 constexpr size_t kRackDigits = 8;
 constexpr size_t kLongestHostname = 63;
 
@@ -197,7 +198,12 @@ void BootPermanent(v1::Machine& machine, Context& context) {
 Fate Release(v1::Machine& machine, Context& context) {
   const std::string& instance_id = machine.status().instance_id();
   const auto replies = context.Results<TagInstance>();
-  const bool gone = !context.view.instances.Get(instance_id).instance.live();
+  const SeenInstance* seen = context.view.instances.Find(instance_id);
+  // Forgetting one that the cloud denies knowing is safe: it would come back as a stray.
+  const bool unknown = (!seen || seen->missing_since) && !replies.empty() && replies[0].failure &&
+                       replies[0].failure->kind == Failure::Kind::kNotFound &&
+                       replies[0].failures >= kMissesOfEndedInstance;
+  const bool gone = unknown || (seen && !seen->instance.live());
   if (gone || instance_id.empty() ||
       (!replies.empty() && replies[0].value && replies[0].effect->cluster.empty())) {
     DisownDnsRecords(machine, context);

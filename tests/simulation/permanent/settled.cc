@@ -92,7 +92,9 @@ class Audit {
     for (const auto& [name, node] : world_.slurm.nodes()) {
       if (!node.state.dynamic) continue;
       const CloudWorld::Record& record = world_.cloud.records().at(node.instance);
-      if (!world_.IsOurs(record.instance)) {
+      // A dead instance keeps our tags when its cluster is released.
+      if (!world_.IsOurs(record.instance) ||
+          world_.wishes.released.contains(record.offer.cluster())) {
         if (record.instance.live() && node.state.reason.starts_with(kSlurmTextPrefix)) {
           return name + " was released with our drain on it";
         }

@@ -204,14 +204,10 @@ absl::Status RemoveUndeclared(const Sections& sections, v1::ApplyResponse& respo
 // Its group and sets may exist without an instance that would lead to them.
 void RestoreCluster(const v1::PermanentCluster& cluster, Context& context) {
   context.Put(cluster);
-  const v1::Form form = cluster.blueprint().form();
-  if (NeedsGroup(form)) NeedGroup(OfferFor(cluster, ""), context);
   for (const auto& [fabric, size] : DeclaredSizes(cluster.spec())) {
-    if (size == 0 || !UsesScaleSets(form)) continue;
-    v1::ScaleSet set = ScaleSetOf(cluster, fabric, context.view);
-    *set.mutable_status()->mutable_changed_at() = context.stamp();
-    context.Put(std::move(set));
+    if (size > 0) RecallHolders(cluster, fabric, context);
   }
+  if (NeedsGroup(cluster.blueprint().form())) NeedGroup(OfferFor(cluster, ""), context);
 }
 
 }  // namespace

@@ -67,17 +67,6 @@ void TakeIn(const Instance& instance, const std::string& fabric, ClusterPass& pa
   context.Put(std::move(machine));
 }
 
-// After the loss of the database, what holds the instances must be found again to be deleted.
-void RecallHolders(const std::string& fabric, ClusterPass& pass) {
-  const v1::Form form = pass.cluster.blueprint().form();
-  if (NeedsGroup(form)) NeedGroup(OfferFor(pass.cluster, fabric), pass.context);
-  if (!UsesScaleSets(form)) return;
-  v1::ScaleSet set = ScaleSetOf(pass.cluster, fabric, pass.context.view);
-  if (!set.status().id().empty() || set.status().has_changed_at()) return;
-  *set.mutable_status()->mutable_changed_at() = pass.context.stamp();
-  pass.context.Put(std::move(set));
-}
-
 // The address's offset in a subnet of the range's size, plus one. Zero without a range.
 int64_t NumberOf(const std::string& address, const std::string& range) {
   const std::pair<std::string, std::string> cidr = absl::StrSplit(range, '/');
@@ -209,6 +198,17 @@ v1::Machine MachineOfCluster(const v1::PermanentCluster& cluster, const std::str
   return machine;
 }
 
+void RecallHolders(const v1::PermanentCluster& cluster, const std::string& fabric,
+                   Context& context) {
+  const v1::Form form = cluster.blueprint().form();
+  if (NeedsGroup(form)) NeedGroup(OfferFor(cluster, ""), context);
+  if (!UsesScaleSets(form)) return;
+  v1::ScaleSet set = ScaleSetOf(cluster, fabric, context.view);
+  if (!set.status().id().empty() || set.status().has_changed_at()) return;
+  *set.mutable_status()->mutable_changed_at() = context.stamp();
+  context.Put(std::move(set));
+}
+
 bool TakeInInstances(ClusterPass& pass) {
   const View& view = pass.context.view;
   const std::map<std::string, std::string> fabrics = FabricsBySet(pass.cluster, view);
@@ -226,7 +226,7 @@ bool TakeInInstances(ClusterPass& pass) {
     TakeIn(instance, fabric->second, pass);
     entered.insert(fabric->second);
   });
-  for (const std::string& fabric : entered) RecallHolders(fabric, pass);
+  for (const std::string& fabric : entered) RecallHolders(pass.cluster, fabric, pass.context);
   return !entered.empty();
 }
 

@@ -44,6 +44,11 @@ void TakeBack(v1::Machine& machine, const std::string& how, Context& context);
 v1::ScaleSet ScaleSetOf(const v1::PermanentCluster& cluster, const std::string& fabric,
                         const View& view);
 
+// After the loss of the database, has the cluster's group and the fabric's scale set looked for,
+// so that they can be deleted.
+void RecallHolders(const v1::PermanentCluster& cluster, const std::string& fabric,
+                   Context& context);
+
 // Gives a machine to each instance that has the cluster's tags and none. Returns whether it did.
 bool TakeInInstances(ClusterPass& pass);
 

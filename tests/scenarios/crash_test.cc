@@ -175,7 +175,7 @@ TEST_CASE("An instance with another controller's tag, or none, is never touched"
       const std::string request = call["path"].dump() + call["request"].dump();
       if (call["method"] != "GET") CHECK(!absl::StrContains(request, id));
     }
-    box.Fault("preempt", {"node=cpu-1"});
+    box.Fault("preempt", {"node=" + id});
   }
   CheckCommonOutcome(box);
 }

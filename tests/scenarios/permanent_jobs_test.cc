@@ -81,7 +81,11 @@ TEST_CASE("A lost node's job runs again on its replacement, which has its addres
   const Words names = Column(before, "hostname");
   const std::string spared = StartLongJob(box, {"--nodelist=" + names[0]});
   const std::string job = StartLongJob(box, {"--nodes=2"});
+  // Until the address is free, or the replacement would get another.
+  box.Pause("mgmtd");
   box.Fault("terminate", {"node=" + Column(before, "ocid")[1]});
+  AwaitLive(box, 2);
+  box.Start("mgmtd");
 
   CHECK(AwaitEvents(box, "Lost").at(0).at("node") == names[1]);
   AwaitRun(box, job, 2);

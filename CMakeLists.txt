@@ -21,20 +21,24 @@ mgmt_library(daemon BY_FOLDER HEADERS grpc
              USES loop oci slurm config agents services grpc++_reflection prometheus-cpp::pull)
 mgmt_library(client BY_FOLDER FOLDERS client client/* HEADERS grpc USES services)
 mgmt_library(agent FOLDERS agent HEADERS grpc USES services)
-mgmt_library(emulator BY_FOLDER FOLDERS sandbox/cloud sandbox/cloud/* HEADERS plain USES base httplib)
-mgmt_library(sandbox FOLDERS sandbox HEADERS plain USES emulator yaml-cpp)
 
-# Test equipment, where building sooner is worth more.
-foreach(target emulator sandbox)
-  target_compile_options(${target} PRIVATE -O1)
-endforeach()
 # log.cc sets an option of its library before including it.
 set_source_files_properties(base/log.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 mgmt_program(mgmtd daemon/main.cc HEADERS grpc USES daemon)
 mgmt_program(mgmt client/main.cc HEADERS grpc USES client STATIC)
 mgmt_program(mgmt-agent agent/main.cc HEADERS grpc USES agent STATIC)
-mgmt_program(mgmt-sandbox sandbox/main.cc HEADERS plain USES sandbox)
+
+# Test equipment, where building sooner is worth more.
+block()
+  set(MGMT_OPTIMIZE -O1)
+  mgmt_headers(sandbox ${MGMT_PLAIN_HEADERS})
+  mgmt_library(emulator BY_FOLDER FOLDERS sandbox/cloud sandbox/cloud/* HEADERS sandbox
+               USES base httplib)
+  mgmt_library(sandbox FOLDERS sandbox HEADERS sandbox USES emulator yaml-cpp)
+  mgmt_program(mgmt-sandbox sandbox/main.cc HEADERS sandbox USES sandbox)
+endblock()
+
 add_custom_target(programs DEPENDS mgmtd mgmt mgmt-agent mgmt-sandbox)
 
 foreach(hook resume suspend resume-fail prolog)

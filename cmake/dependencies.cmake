@@ -19,5 +19,5 @@ file(GLOB absl_objects "${library_dir}/libabsl_*.so")
 list(FILTER absl_archives EXCLUDE REGEX "test|mock|flags")
 list(FILTER absl_objects EXCLUDE REGEX "test|mock|flags")
 set(MGMT_STATIC_RUNTIME -static -Wl,--start-group grpc++ grpc gpr upb address_sorting re2 cares z
-    protobuf ssl crypto ${absl_archives} -Wl,--end-group)
+    protobuf ssl crypto zstd ${absl_archives} -Wl,--end-group)
 set(MGMT_SHARED_RUNTIME grpc++ grpc gpr protobuf ssl crypto ${absl_objects})

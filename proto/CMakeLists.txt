@@ -24,8 +24,6 @@ foreach(name services nodes clusters declared remote adopt)
   generate(stubs ${name} ON)
 endforeach()
 add_library(services STATIC ${stubs})
-# Generated stubs only forward calls, so optimising them further only slows the build.
-set(MGMT_OPTIMIZE -O1)
 mgmt_compile(services grpc)
 target_link_libraries(services PUBLIC proto)
 

@@ -1,7 +1,9 @@
 #include "tests/sandbox/cloud/caller.h"
 
 #include <httplib.h>
+#include <openssl/evp.h>
 #include <openssl/pem.h>
+#include <openssl/sha.h>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -72,7 +74,9 @@ Request Signer::Sign(Request request, std::string listed) const {
   request.headers.insert({{"date", HttpDate(absl::Now())}, {"host", "iaas.example.test"}});
   if (request.method == "POST" || request.method == "PUT" || request.method == "PATCH") {
     usual += " content-length content-type x-content-sha256";
-    const std::string digest = absl::HexStringToBytes(Sha256Hex(request.body));
+    std::string digest(SHA256_DIGEST_LENGTH, '\0');
+    EVP_Digest(request.body.data(), request.body.size(), reinterpret_cast<uint8_t*>(digest.data()),
+               nullptr, EVP_sha256(), nullptr);
     request.headers.insert({{"content-length", std::to_string(request.body.size())},
                             {"content-type", "application/json"},
                             {"x-content-sha256", absl::Base64Escape(digest)}});

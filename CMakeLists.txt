@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(hpc-mgmt VERSION 0.1.0 LANGUAGES C CXX)
+project(hpc-mgmt VERSION 0.2.0 LANGUAGES C CXX)
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)

@@ -77,13 +77,17 @@ TEST_CASE("An apply that adds nodes announces slurmctld's restart, and jobs live
   // The new names sort before the old ones, which shifts Slurm's node indexes.
   const std::string larger =
       ClusterText({gpu, {"extra", {CpuType("added", 2, {{"image_id", kGpuImage}})}}});
-  const std::string warning = "slurmctld will be restarted";
+  // From 24.05, a reconfigure takes new nodes.
+  const std::string version = box.Run({"scontrol", "--version"});
+  const bool restarts = version.substr(version.find(' ') + 1) < "24.05";
+  const std::string warning = restarts ? "slurmctld will be restarted" : "will be reconfigured";
   CHECK_CONTAINS(box.Apply(larger, {"--dry-run"}).out, warning);
   CHECK(box.Read(kIncludeFile) == include_file);
   const Output applied = box.Apply(larger);
   CHECK(applied.exit_code == 0);
   CHECK(LineNumberOf(applied.out, warning) < LineNumberOf(applied.out, "Applied."));
-  CHECK(box.Events("SlurmConfigured").back().at("message") == "slurmctld was restarted");
+  CHECK(box.Events("SlurmConfigured").back().at("message") ==
+        (restarts ? "slurmctld was restarted" : "Slurm was reconfigured"));
 
   CHECK(box.JobState(running) == "RUNNING");
   CHECK(box.JobState(held) == "PENDING");

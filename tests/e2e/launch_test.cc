@@ -3,6 +3,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "base/files.h"
 #include "tests/e2e/helpers.h"
 
@@ -104,7 +105,7 @@ TEST_CASE("Types without SMT, preemptible or in an existing compute cluster laun
              {{"idle_seconds", "2"}, {"boot_timeout_seconds", "700"}}}}),
        .idle_seconds = -1});
   const std::string partition = box.Run({"scontrol", "show", "partition", "mixed"});
-  CHECK_CONTAINS(partition + "\n", "SuspendTime=2\n");
+  CHECK_CONTAINS(absl::StrReplaceAll(partition + " ", {{"\n", " "}}), "SuspendTime=2 ");
   CHECK_CONTAINS(partition, "ResumeTimeout=700 ");
 
   const std::string job = box.Sbatch({"--nodes=3", "--exclusive"},

@@ -135,7 +135,8 @@ TEST_CASE("Jobs that cannot run start no node", "[lifecycle]") {
   const std::string held = SubmitLongJob(box, {"--hold"});
   SubmitLongJob(box, {"--dependency=afterok:" + held});
   SubmitLongJob(box, {"--begin=now+1day"});
-  SubmitLongJob(box, {"--nodes=9"});
+  // Slurm 22.05 keeps a job that is too wide pending, and later versions refuse it.
+  box.Exec({"sbatch", "--nodes=9", "--wrap=true"});
   CHECK(box.Exec({"sbatch", "--constraint=missing", "--wrap=true"}).exit_code != 0);
   // Slurm has passed over them many times when this one's node is gone again.
   RunShortJob(box);

@@ -24,20 +24,46 @@ void CheckWhole(const SharedMap<T>& table) {
   });
 }
 
-TEST_CASE("A database of format 1 opens whole") {
-  const testing::TempDir dir;
+std::unique_ptr<storage::Store> OpenDump(const std::string& name, const testing::TempDir& dir) {
   {
     const auto database = Must(storage::Database::Open(dir / "mgmt.db"));
-    const std::string dump = Must(ReadFile(testing::DataFile("format-1.sql")));
+    const std::string dump = Must(ReadFile(testing::DataFile(name)));
     for (const absl::string_view sql : absl::StrSplit(dump, '\n', absl::SkipEmpty())) {
       Must(database->Run(std::string(sql)));
     }
   }
-  const auto store = Must(storage::OpenSqliteStore(dir.path()));
-  const Resources resources = Must(ParseRecords(Must(store->Load()).records));
+  return Must(storage::OpenSqliteStore(dir.path()));
+}
+
+Resources LoadWhole(storage::Store& store) {
+  Resources resources = Must(ParseRecords(Must(store.Load()).records));
   std::apply([&]<typename... T>(const T&...) { (CheckWhole(resources.All<T>()), ...); },
              ForAllResources<std::tuple, std::type_identity_t>());
+  return resources;
+}
 
+TEST_CASE("A database of format 2 opens whole") {
+  const testing::TempDir dir;
+  const auto store = OpenDump("format-2.sql", dir);
+  const Resources resources = LoadWhole(*store);
+
+  CHECK(resources.Clusters().size() == 3);
+  CHECK(resources.All<v1::PermanentCluster>().Get("racks").spec().racks_size() == 1);
+  CHECK(resources.All<v1::ScaleSet>().Get("train").spec().form() == v1::CLUSTER_NETWORK);
+  REQUIRE(resources.CurrentMachine("alpha") != nullptr);
+  CHECK(resources.CurrentMachine("alpha")->spec().cluster() == "named");
+  CHECK(resources.All<v1::DnsRecord>().size() == 3);
+  CHECK(resources.All<v1::Grant>().Get("ada").spec().role() == "reader");
+  CHECK(std::ranges::any_of(Must(store->ReadEvents({})), &v1::Event::has_ended_machine));
+}
+
+TEST_CASE("A database of format 1 opens whole, and is closed to its old daemon") {
+  const testing::TempDir dir;
+  const auto store = OpenDump("format-1.sql", dir);
+  const Resources resources = LoadWhole(*store);
+
+  const auto database = Must(storage::Database::Open(dir / "mgmt.db"));
+  CHECK(Must(database->Integer("PRAGMA user_version")) == storage::kFormatVersion);
   CHECK(resources.controller().spec().pause() == v1::Controller::TERMINATIONS);
   REQUIRE(resources.CurrentMachine("gpu-1") != nullptr);
   CHECK(IsReady(*resources.CurrentMachine("gpu-1")));

@@ -30,7 +30,8 @@ absl::Status PassOnCapabilities() {
   __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
   __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
   if (syscall(SYS_capget, &header, sets) != 0) return SystemError("capget");
-  for (const int capability : {CAP_NET_ADMIN, CAP_SYS_ADMIN}) {
+  // Debian 13's ip opens /proc/1/ns/net, which takes CAP_SYS_PTRACE.
+  for (const int capability : {CAP_NET_ADMIN, CAP_SYS_ADMIN, CAP_SYS_PTRACE}) {
     sets[CAP_TO_INDEX(capability)].inheritable |= CAP_TO_MASK(capability);
     if (syscall(SYS_capset, &header, sets) != 0 ||
         prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0) != 0) {

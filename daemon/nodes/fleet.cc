@@ -87,7 +87,14 @@ class JoinIndex {
   const auto& entries() const { return entries_; }
 
  private:
-  absl::flat_hash_map<absl::string_view, const V*> entries_;
+  // Ids are long, and differ at their ends.
+  struct TailHash {
+    size_t operator()(absl::string_view key) const {
+      return absl::Hash<absl::string_view>()(
+          key.substr(key.size() - std::min<size_t>(key.size(), 16)));
+    }
+  };
+  absl::flat_hash_map<absl::string_view, const V*, TailHash> entries_;
 };
 
 template <typename Counts>

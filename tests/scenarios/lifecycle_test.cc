@@ -1,6 +1,7 @@
 // Nodes that are preempted, boot slowly or never join, and changes of the configuration.
 #include "absl/time/clock.h"
 #include "base/files.h"
+#include "tests/scenarios/permanent.h"
 #include "tests/scenarios/scenario.h"
 
 namespace mgmt::testing {
@@ -135,8 +136,8 @@ TEST_CASE("Jobs that cannot run start no node", "[lifecycle]") {
   const std::string held = SubmitLongJob(box, {"--hold"});
   SubmitLongJob(box, {"--dependency=afterok:" + held});
   SubmitLongJob(box, {"--begin=now+1day"});
-  // Slurm 22.05 keeps a job that is too wide pending, and later versions refuse it.
-  box.Exec({"sbatch", "--nodes=9", "--wrap=true"});
+  // Later versions may refuse a job that is too wide.
+  if (SlurmRelease(box) == "22.05") SubmitLongJob(box, {"--nodes=9"});
   CHECK(box.Exec({"sbatch", "--constraint=missing", "--wrap=true"}).exit_code != 0);
   // Slurm has passed over them many times when this one's node is gone again.
   RunShortJob(box);

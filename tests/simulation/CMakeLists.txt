@@ -96,7 +96,7 @@ break_rule(resume_any_drain reconcilers/machine/reboot.cc
   "HasOwnReason(**node, kRebootingReason)" "(*node)->drain"
   "administrator's drain" --permanent)
 break_rule(reopen_enrolment reconcilers/cluster/intake.cc
-  "(at_work || renamed) &&" "false &&"
+  "!at_work && !renamed" "true"
   "enrolment is open" --permanent)
 break_rule(keep_templates reconcilers/scale_set/scale_set.cc
   "if (status_.deleting()) return" "if (status_.deleting()) return true ? Fate::kForget :"

@@ -12,15 +12,16 @@ mgmt_library(storage FOLDERS storage USES proto SQLite::SQLite3)
 mgmt_library(reconcilers BY_FOLDER FOLDERS reconcilers reconcilers/* USES proto)
 mgmt_library(oci BY_FOLDER FOLDERS providers/oci providers/oci/* USES proto CURL::libcurl)
 mgmt_library(slurm BY_FOLDER FOLDERS providers/slurm providers/slurm/* USES proto)
-mgmt_library(config FOLDERS daemon/config USES proto yaml-cpp)
+mgmt_library(config BY_FOLDER FOLDERS daemon/config daemon/config/* USES proto yaml-cpp)
 mgmt_library(loop FOLDERS daemon/loop USES reconcilers storage)
 mgmt_library(agents FOLDERS daemon/agents USES proto httplib)
 mgmt_library(daemon BY_FOLDER HEADERS grpc
              FOLDERS daemon daemon/services daemon/nodes daemon/clusters daemon/declared
-                     daemon/remote daemon/adopt
+                     daemon/remote daemon/adopt daemon/site daemon/setup daemon/users daemon/import
+                     daemon/upgrade
              USES loop oci slurm config agents services grpc++_reflection prometheus-cpp::pull)
 mgmt_library(client BY_FOLDER FOLDERS client client/* HEADERS grpc USES services)
-mgmt_library(agent FOLDERS agent HEADERS grpc USES services)
+mgmt_library(agent BY_FOLDER FOLDERS agent agent/* HEADERS grpc USES services)
 
 # log.cc sets an option of its library before including it.
 set_source_files_properties(base/log.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -70,7 +70,7 @@ class Daemon {
     access_.emplace(settings_, loop_->engine());
     enrolments_.emplace(loop_->engine(), *authority_);
     agents_.emplace(loop_->engine(), *enrolments_, settings_.state_dir() + "/munge.key",
-                    programs_.client);
+                    programs_.client, settings_.slurm());
     copy_.emplace((has_slurm() ? settings_.slurm().managed_dir() : settings_.state_dir()) +
                   "/declaration.json");
     for (Listener* listener : std::initializer_list<Listener*>{&*access_, &*enrolments_, &*agents_,
@@ -101,10 +101,13 @@ class Daemon {
             }};
     ASSIGN_OR_RETURN(cloud_, oci::MakeProvider(std::move(cloud)));
     if (!has_slurm()) return absl::OkStatus();
-    slurm::Options slurm{.settings = settings_.slurm(),
-                         .socket = settings_.socket(),
-                         .can_restart = [this] { return agents_->ControllerAgent(); },
-                         .restart_slurmctld = [this] { return agents_->RestartSlurmctld(); }};
+    slurm::Options slurm{
+        .settings = settings_.slurm(),
+        .socket = settings_.socket(),
+        .can_restart = [this] { return agents_->ControllerAgent(); },
+        .restart_slurmctld = [this] { return agents_->RestartSlurmctld(); },
+        .can_run_steps = [this] { return agents_->ManagedController(); },
+        .run_steps = [this](const auto& steps) { return agents_->RunOnController(steps); }};
     ASSIGN_OR_RETURN(slurm_, slurm::MakeProvider(std::move(slurm)));
     return absl::OkStatus();
   }
@@ -129,7 +132,7 @@ class Daemon {
     ASSIGN_OR_RETURN(downloads_,
                      agents::DownloadServer::Start(*authority_, agents.address(),
                                                    agents.download_port(), programs_.agent));
-    applier_.emplace(*loop_, *cloud_, slurm_.get(), programs_);
+    applier_.emplace(*loop_, *cloud_, slurm_.get(), programs_, *agents_);
     hooks_.emplace(*access_, *loop_, prologs_);
     parts_.emplace(
         Parts{.settings = settings_,
@@ -140,6 +143,7 @@ class Daemon {
               .cloud = *cloud_,
               .slurm = slurm_.get(),
               .agents = *agents_,
+              .hosts = agents_->hosts(),
               .token_prefix = absl::StrCat("mgmt1,", endpoint, ",", authority_->fingerprint(), ","),
               .authority = *authority_,
               .programs = programs_,

@@ -10,7 +10,7 @@ namespace mgmt {
 
 absl::Status DeclarationCopy::Restore(RunningLoop& loop) const {
   const v1::Controller::Spec stored = loop.engine().snapshot()->view.controller().spec();
-  if (stored.slurm_generation() > 0) return absl::OkStatus();
+  if (HasDeclaration(loop.engine().snapshot()->view)) return absl::OkStatus();
   const absl::StatusOr<std::string> text = ReadFile(path_);
   if (absl::IsNotFound(text.status())) return absl::OkStatus();
   RETURN_IF_ERROR(text.status());
@@ -31,10 +31,11 @@ absl::Status DeclarationCopy::Restore(RunningLoop& loop) const {
 
 void DeclarationCopy::OnTurn(const Turn& turn) {
   const View& view = turn.after.view;
-  if (view.controller().spec().slurm_generation() == 0) return;
+  if (!HasDeclaration(view)) return;
   // Every change of queues, types and protections changes the controller too.
   const bool may_differ = std::ranges::any_of(turn.written, [](const Key& key) {
-    return key.kind == Kind::kController || key.kind == Kind::kCluster || key.kind == Kind::kGrant;
+    return key.kind == Kind::kController || key.kind == Kind::kCluster ||
+           key.kind == Kind::kGrant || key.kind == Kind::kSection;
   });
   if (!written_.empty() && !may_differ) return;
   std::string text;

@@ -13,7 +13,8 @@ function(generate out name plugin)
   set(${out} ${${out}} ${files} PARENT_SCOPE)
 endfunction()
 
-foreach(name cluster_file machine cloud resources settings api agent)
+foreach(name cluster_file fleet setting slurm accounting users setup host machine cloud resources
+             settings api agent)
   generate(messages ${name} OFF)
 endforeach()
 add_library(proto STATIC ${messages})

@@ -1,5 +1,6 @@
 #include "reconcilers/controller.h"
 
+#include "reconcilers/accounting.h"
 #include "reconcilers/reconcile.h"
 
 namespace mgmt {
@@ -41,6 +42,7 @@ void TakeOutcome(const Result<ConfigureSlurm>& reply, v1::Controller::Status& st
   status.set_slurm_generation(reply.effect->generation);
   status.set_placement(reply.effect->placement);
   status.set_topology_note(reply.value->topology_note);
+  for (const std::string& edit : reply.value->hand_edits) context.Warn("EditKeptAside", edit);
   if (reply.value->action != SlurmAction::kNone) {
     context.Note("SlurmConfigured", reply.value->action == SlurmAction::kRestart
                                         ? "slurmctld was restarted"
@@ -85,6 +87,7 @@ SlurmModel ModelOf(const Resources& resources) {
     if (resources.TypeOfNode(node)) model.protected_nodes.push_back(node);
   });
   model.topology = resources.controller().spec().topology();
+  model.site = resources.SiteWith({"slurm", "accounting"});
   resources.All<v1::Machine>().ForEach([&](const std::string&, const v1::Machine& machine) {
     const v1::Machine::Spec& spec = machine.spec();
     if (!IsPlaced(machine) || spec.node().empty()) return;
@@ -101,14 +104,15 @@ int64_t RenewSlurmModel(Context& context) {
   return controller.spec().slurm_generation();
 }
 
-void ReconcileController(const v1::Controller& stored, Context& context) {
+namespace {
+
+void KeepSlurmConfigured(v1::Controller& controller, Context& context) {
   // With nothing declared, which is also how a lost database looks, Slurm is left alone.
-  const int64_t generation = stored.spec().slurm_generation();
-  if (!context.view.has_slurm || generation == 0) return;
-  v1::Controller controller = stored;
+  const int64_t generation = controller.spec().slurm_generation();
+  if (generation == 0) return;
   v1::Controller::Status& status = *controller.mutable_status();
   for (const auto& reply : context.Results<ConfigureSlurm>()) TakeOutcome(reply, status, context);
-  const bool paused = stored.spec().pause() == v1::Controller::ALL;
+  const bool paused = controller.spec().pause() == v1::Controller::ALL;
   const bool behind = !paused && status.slurm_generation() != generation;
   const uint64_t placement = context.view.placement();
   const absl::Duration rest =
@@ -120,6 +124,15 @@ void ReconcileController(const v1::Controller& stored, Context& context) {
     context.Do(ConfigureSlurm{WithBusyNodes(ModelOf(context.view), context.view),
                               paused || files_only, generation, placement, files_only});
   }
+}
+
+}  // namespace
+
+void ReconcileController(const v1::Controller& stored, Context& context) {
+  if (!context.view.has_slurm) return;
+  v1::Controller controller = stored;
+  KeepSlurmConfigured(controller, context);
+  KeepAccountingCurrent(controller, context);
   context.Put(std::move(controller));
 }
 

@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "base/hostlist.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "google/protobuf/util/message_differencer.h"
 #include "reconcilers/cluster/declare.h"
 #include "reconcilers/cluster/pass.h"
@@ -134,6 +135,20 @@ absl::Status ReplaceClusters(const std::vector<v1::PermanentCluster>& clusters, 
   return absl::OkStatus();
 }
 
+// Gives the names of those that change.
+std::set<std::string> StoreSite(const std::map<std::string, std::string>& site, Context& context) {
+  std::set<std::string> changed;
+  for (const auto& [name, content] : site) {
+    if (context.view.All<v1::Section>().Get(name).content() == content) continue;
+    v1::Section section;
+    section.mutable_meta()->set_name(name);
+    section.set_content(content);
+    context.Put(std::move(section));
+    changed.insert(name);
+  }
+  return changed;
+}
+
 void StoreSettings(const Sections& sections, v1::ApplyResponse& response, Context& context) {
   v1::Controller controller = context.view.controller();
   v1::Controller::Spec& spec = *controller.mutable_spec();
@@ -158,9 +173,14 @@ void StoreSettings(const Sections& sections, v1::ApplyResponse& response, Contex
     spec.set_topology(*sections.topology);
     add_change("topology", or_tree(spec.topology()));
   }
+  const std::set<std::string> changed = StoreSite(sections.site, context);
   // Login types and clusters say nothing about Slurm.
-  if (sections.has_queues || (moves && spec.slurm_generation() > 0)) {
+  if (sections.has_queues || sections.has_slurm || changed.contains("slurm") ||
+      (moves && spec.slurm_generation() > 0)) {
     spec.set_slurm_generation(spec.slurm_generation() + 1);
+  }
+  if (changed.contains("accounting") || changed.contains("users")) {
+    spec.set_accounting_generation(spec.accounting_generation() + 1);
   }
   context.Put(std::move(controller));
 }
@@ -212,6 +232,11 @@ void RestoreCluster(const v1::PermanentCluster& cluster, Context& context) {
 
 }  // namespace
 
+absl::Status NeedsPrune(const std::vector<std::string>& removed) {
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the file removes ", OneLine(absl::StrJoin(removed, ", "), 2000), "; --prune allows that"));
+}
+
 absl::StatusOr<v1::ApplyResponse> Declare(const Sections& sections, bool prune, Context& context,
                                           v1::IfBusy if_busy) {
   v1::ApplyResponse response;
@@ -223,14 +248,16 @@ absl::StatusOr<v1::ApplyResponse> Declare(const Sections& sections, bool prune, 
     RETURN_IF_ERROR(ReplaceClusters(*sections.clusters, if_busy, response, removed, context));
   }
   StoreSettings(sections, response, context);
-  if (!removed.empty() && !prune) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("the file removes ", absl::StrJoin(removed, ", "), "; --prune allows that"));
+  for (const v1::ApplyResponse::Change& change : sections.site_changes) {
+    *response.add_changes() = change;
+    if (change.action() == "remove") removed.push_back(change.kind() + " " + change.name());
   }
+  if (!removed.empty() && !prune) return NeedsPrune(removed);
   for (const v1::ApplyResponse::Change& change : response.changes()) {
-    context.Note("Applied", absl::StrCat(change.action(), " ", change.kind(), " ", change.name(),
-                                         change.keys().empty() ? "" : ": ",
-                                         absl::StrJoin(change.keys(), ", ")));
+    context.Note("Applied",
+                 absl::StrCat(change.action(), " ", change.kind(), change.name().empty() ? "" : " ",
+                              change.name(), change.keys().empty() ? "" : ": ",
+                              absl::StrJoin(change.keys(), ", ")));
   }
   return response;
 }
@@ -246,6 +273,11 @@ Sections SectionsOf(const Resources& resources) {
   sections.dns = resources.controller().spec().dns();
   sections.topology = resources.controller().spec().topology();
   return sections;
+}
+
+bool HasDeclaration(const Resources& resources) {
+  return resources.controller().spec().slurm_generation() > 0 ||
+         !resources.All<v1::Section>().empty();
 }
 
 v1::Declaration DeclarationOf(const Resources& resources) {
@@ -274,6 +306,8 @@ v1::Declaration DeclarationOf(const Resources& resources) {
   }
   resources.All<v1::Grant>().ForEach(
       [&](const std::string&, const v1::Grant& each) { *copy.add_grants() = each; });
+  resources.All<v1::Section>().ForEach(
+      [&](const std::string&, const v1::Section& each) { *copy.add_sections() = each; });
   return copy;
 }
 
@@ -287,6 +321,7 @@ void Redeclare(const v1::Declaration& copy, Context& context) {
   for (const v1::Protection& protection : copy.protections()) context.Put(protection);
   for (const v1::PermanentCluster& cluster : copy.clusters()) RestoreCluster(cluster, context);
   for (const v1::Grant& grant : copy.grants()) context.Put(grant);
+  for (const v1::Section& section : copy.sections()) context.Put(section);
   context.Warn("Redeclared",
                "the database was empty, so the last applied cluster file was restored");
 }

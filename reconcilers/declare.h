@@ -1,6 +1,7 @@
 // Replacing what the cluster file declares.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -19,6 +20,11 @@ struct Sections {
   std::optional<std::vector<v1::PermanentCluster>> clusters;
   std::optional<v1::DnsSpec> dns;
   std::optional<std::string> topology;
+  // The contents of Sections, by name, and how they differ from the stored ones.
+  std::map<std::string, std::string> site;
+  std::vector<v1::ApplyResponse::Change> site_changes;
+  // Has Slurm looked at, as `has_queues` does.
+  bool has_slurm = false;
 };
 
 // Returns the changes. FAILED_PRECONDITION when something would be removed without `prune`, and
@@ -27,8 +33,14 @@ struct Sections {
 absl::StatusOr<v1::ApplyResponse> Declare(const Sections& sections, bool prune, Context& context,
                                           v1::IfBusy if_busy = v1::DRAIN);
 
-// Every section. Clusters that are on their way out are no longer declared.
+// The refusal of a file that removes these things.
+absl::Status NeedsPrune(const std::vector<std::string>& removed);
+
+// Every section but `site`. Clusters that are on their way out are no longer declared.
 Sections SectionsOf(const Resources& resources);
+
+// Whether any file was ever applied.
+bool HasDeclaration(const Resources& resources);
 
 // What administrators have declared, without statuses.
 v1::Declaration DeclarationOf(const Resources& resources);

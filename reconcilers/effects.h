@@ -426,6 +426,8 @@ struct SlurmModel {
   std::vector<PlacedNode> placed_nodes;
   // Whether a permanent type has GPUs, or may have.
   bool permanent_gpus = false;
+  // A serialised Site with the sections `slurm` and `accounting`. Empty declares nothing.
+  std::string site;
 };
 
 enum class SlurmAction { kNone, kReconfigure, kRestart };
@@ -436,6 +438,14 @@ struct SlurmConfigured {
   std::shared_ptr<const v1::NodeFiles> node_files;
   // Why Slurm has no topology, or less than the model asks for.
   std::string topology_note;
+  // The model's `site` that Slurm runs with, which is what nodes follow.
+  std::string site;
+  // With `read_only`: a unified diff for each file that would change, by path, without secrets.
+  std::map<std::string, std::string> diffs;
+  // What the administrator should know about the change.
+  std::vector<std::string> notes;
+  // A line for each file that someone had edited, saying where it was put aside.
+  std::vector<std::string> hand_edits;
 };
 
 // Makes the running Slurm follow the model and the site's own file. Cheap when it already does.
@@ -450,6 +460,35 @@ struct ConfigureSlurm {
   uint64_t placement = 0;
   // With `read_only`: only gives those files, whatever Slurm would say to the model.
   bool files_only = false;
+};
+
+struct AccountingSynced {
+  struct Change {
+    // create, update or remove.
+    std::string action;
+    // Such as account or qos.
+    std::string kind;
+    std::string name;
+    // For an update: what differs.
+    std::vector<std::string> keys;
+    bool operator==(const Change&) const = default;
+  };
+  std::vector<Change> changes;
+  std::vector<std::string> notes;
+};
+
+// Makes the accounting database and Slurm's reservations follow what is declared. It writes nothing
+// when they do. kInvalid for what Slurm refuses.
+struct SyncAccounting {
+  using Result = AccountingSynced;
+  // A serialised Site with the sections `accounting` and `users`.
+  std::string site;
+  // Changes nothing, and reports the changes, with the removals that the section asks for.
+  bool read_only = false;
+  // Those of these removals that are to be made. There is no other.
+  std::vector<AccountingSynced::Change> removals;
+  // Not for the provider.
+  int64_t generation = 0;
 };
 
 // ---- The daemon's own callers
@@ -467,7 +506,7 @@ using Effect =
                  ReleaseProlog, RenameInstance, TagInstance, RebootInstance, EnsureScaleSet,
                  ReadScaleSet, ResizeScaleSet, RemoveMember, ExplainScaleSet, DeleteScaleSet,
                  DeleteTemplates, ListFabrics, ReadCapacity, ListImages, ImportImage, AddImageShape,
-                 ResolveListing, SurveyStack, SwitchRule, PatchDns>;
+                 ResolveListing, SurveyStack, SwitchRule, PatchDns, SyncAccounting>;
 
 // A Failure, or the effect's Result.
 using Outcome =
@@ -475,6 +514,6 @@ using Outcome =
                  std::map<std::string, std::string>, LaunchVerdict, Allowance, std::string,
                  v1::Hardware, std::vector<SlurmNode>, std::vector<SlurmJob>, SlurmConfigured,
                  v1::ScaleSetState, std::vector<v1::Fabric>, v1::Capacity, std::vector<v1::Image>,
-                 v1::Image, v1::Survey>;
+                 v1::Image, v1::Survey, AccountingSynced>;
 
 }  // namespace mgmt

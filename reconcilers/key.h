@@ -15,7 +15,7 @@ using ForAllResources =
     Holder<Each<v1::Controller>, Each<v1::Queue>, Each<v1::InstanceType>, Each<v1::Launch>,
            Each<v1::Machine>, Each<v1::Group>, Each<v1::Shortage>, Each<v1::Protection>,
            Each<v1::JoinToken>, Each<v1::Requeue>, Each<v1::PermanentCluster>, Each<v1::ScaleSet>,
-           Each<v1::DnsRecord>, Each<v1::Grant>>;
+           Each<v1::DnsRecord>, Each<v1::Grant>, Each<v1::Section>>;
 
 enum class Kind {
   kController,
@@ -32,6 +32,7 @@ enum class Kind {
   kScaleSet,
   kDnsRecord,
   kGrant,
+  kSection,
   // Not stored: an instance, by id; a waiting prolog; a Source; all DNS records together.
   kStray,
   kProlog,
@@ -41,9 +42,9 @@ enum class Kind {
 
 // As in the database and in metrics.
 inline constexpr const char* kKindNames[] = {
-    "controller", "queue",      "instance_type", "launch",  "machine", "group",
-    "shortage",   "protection", "join_token",    "requeue", "cluster", "scale_set",
-    "dns_record", "grant",      "stray",         "prolog",  "source",  "dns"};
+    "controller", "queue",      "instance_type", "launch",  "machine",   "group",      "shortage",
+    "protection", "join_token", "requeue",       "cluster", "scale_set", "dns_record", "grant",
+    "section",    "stray",      "prolog",        "source",  "dns"};
 
 inline const char* KindName(Kind kind) { return kKindNames[static_cast<size_t>(kind)]; }
 

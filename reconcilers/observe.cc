@@ -99,7 +99,12 @@ class Observer {
         view_.node_files->SerializeAsString() != configured.node_files->SerializeAsString()) {
       view_.node_files = configured.node_files;
     }
+    if (!view_.slurm_site || *view_.slurm_site != configured.site) {
+      view_.slurm_site = std::make_shared<const std::string>(configured.site);
+    }
   }
+
+  void See(const SyncAccounting&, const AccountingSynced&) { view_.accounting_checked_at = now_; }
 
   void See(const auto&, const auto&) {}
 

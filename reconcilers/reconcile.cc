@@ -86,6 +86,7 @@ void Reconcile(const Key& key, Context& context) {
     case Kind::kQueue:
     case Kind::kDnsRecord:
     case Kind::kGrant:
+    case Kind::kSection:
       return;
     case Kind::kCluster:
       return RunOn(key, context, ReconcileCluster);

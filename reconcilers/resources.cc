@@ -42,6 +42,13 @@ std::vector<const v1::InstanceType*> Resources::Types() const {
   return InFileOrder(All<v1::InstanceType>());
 }
 
+std::string Resources::SiteWith(std::initializer_list<const char*> sections) const {
+  // Messages that are joined read as one with the fields of all.
+  std::string site;
+  for (const char* name : sections) site += All<v1::Section>().Get(name).content();
+  return site;
+}
+
 const v1::InstanceType* Resources::TypeOfNode(const std::string& node) const {
   const size_t dash = node.rfind('-');
   int number = 0;

@@ -45,6 +45,9 @@ class Resources {
   // Also those that are being deleted or released.
   std::vector<const v1::PermanentCluster*> Clusters() const;
 
+  // A serialised Site with these of its sections.
+  std::string SiteWith(std::initializer_list<const char*> sections) const;
+
   // Null unless the name is one of our on-demand nodes.
   const v1::InstanceType* TypeOfNode(const std::string& node) const;
 

@@ -94,6 +94,9 @@ struct View : Resources {
   // When Slurm's configuration was last looked at, and what nodes need of it.
   absl::Time slurm_checked_at = absl::InfinitePast();
   std::shared_ptr<const v1::NodeFiles> node_files;
+  // See SlurmConfigured::site. Null until `node_files` is set.
+  std::shared_ptr<const std::string> slurm_site;
+  absl::Time accounting_checked_at = absl::InfinitePast();
 
   // By instance id, and their ids by the node and by the machine that their tags name.
   SharedMap<SeenInstance> instances;

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "base/hostlist.h"
 
 namespace mgmt::client {
@@ -29,7 +30,12 @@ std::vector<std::string> ChangeLines(const v1::ApplyResponse& response) {
   for (const v1::ApplyResponse::Change& change : response.changes()) {
     lines.push_back(LineOfChange(change));
   }
-  if (lines.empty()) lines.push_back("No changes.");
+  if (lines.empty() && response.diffs().empty()) lines.push_back("No changes.");
+  for (const v1::ApplyResponse::Diff& diff : response.diffs()) {
+    for (const absl::string_view line : absl::StrSplit(diff.text(), '\n', absl::SkipEmpty())) {
+      lines.emplace_back(line);
+    }
+  }
   for (const std::string& note : response.notes()) lines.push_back("Note: " + note);
   if (response.slurm_action() == "restart") {
     lines.push_back("slurmctld will be restarted. Running and pending jobs are kept.");

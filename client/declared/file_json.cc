@@ -1,7 +1,25 @@
 #include "client/declared/file_json.h"
 
+#include "proto/keyed.h"
+
 namespace mgmt::client {
 namespace {
+
+// Turns the items of a keyed list into a map.
+Json ByKey(Json items, const google::protobuf::FieldDescriptor* list) {
+  Json map = Json::object();
+  // Appending spares the search for each key, and the file's checks have refused repeats.
+  auto& entries = map.get_ref<Json::object_t&>();
+  for (Json& item : items) {
+    const std::string key = item.value("key", "");
+    item.erase("key");
+    if (SoleValueOf(list)) item = item.value("value", Json());
+    if (SoleValueOf(list) && item.is_array() && item.size() == 1 && item[0] != "")
+      item = Json(item[0]);
+    entries.emplace_back(key, std::move(item));
+  }
+  return map;
+}
 
 // `all` is ToJson(message).
 Json OnlySetFields(const google::protobuf::Message& message, const Json& all) {
@@ -20,6 +38,7 @@ Json OnlySetFields(const google::protobuf::Message& message, const Json& all) {
       for (int i = 0; i < fields.FieldSize(message, field); ++i) {
         kept.push_back(OnlySetFields(fields.GetRepeatedMessage(message, field, i), value.at(i)));
       }
+      if (IsKeyed(field)) kept = ByKey(std::move(kept), field);
     }
   }
   return object;

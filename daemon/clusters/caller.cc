@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "daemon/clusters/capacity.h"
+#include "mgmt/v1/cluster_file.pb.h"
 
 namespace mgmt::clusters {
 

@@ -8,12 +8,17 @@
 #include "daemon/config/cluster_set.h"
 #include "daemon/config/dns.h"
 #include "daemon/config/reader.h"
+#include "daemon/config/site.h"
+#include "daemon/config/site_check.h"
 #include "daemon/config/type_set.h"
+#include "google/protobuf/util/message_differencer.h"
 
 namespace mgmt::config {
 namespace {
 
-constexpr const char* kSections[] = {"queues", "login", "clusters", "dns", "topology"};
+constexpr const char* kSections[] = {"queues",   "login",  "clusters",   "dns",
+                                     "topology", "slurm",  "accounting", "users",
+                                     "groups",   "access", "setup"};
 
 // Keys and values, with the places where they stand.
 struct Document {
@@ -46,6 +51,29 @@ void AddLoginTypes(const Document& from, TypeSet& types) {
   add(from.root.At("login"), from.file.login());
 }
 
+void CheckSite(const Document& fresh, const Document& old, const std::set<std::string>& given,
+               const v1::ClusterFile& fleet, const Stored& stored, Declared& declared) {
+  declared.site = stored.site;
+  for (const char* section : kSiteSections) {
+    if (!given.contains(section)) continue;
+    declared.site_given.insert(section);
+    CopySection(section, fresh.file, declared.site);
+  }
+  auto& sources = *declared.site.mutable_sources();
+  const auto is_read_anew = [&](const auto& source) { return given.contains(source.section()); };
+  sources.erase(std::remove_if(sources.begin(), sources.end(), is_read_anew), sources.end());
+  const SiteCheck check{
+      .site = declared.site,
+      .before = stored.site,
+      .fleet = fleet,
+      .given = given,
+      .root_of = [&](const std::string& name) { return (given.contains(name) ? fresh : old).root; },
+      .notes = declared.notes};
+  for (const auto each : {CheckPeople, CheckSlurm, CheckSlurmRoles, CheckAccounting, CheckSetup}) {
+    each(check);
+  }
+}
+
 // The `given` sections are those of `fresh`, and the others those of `old`.
 absl::StatusOr<Declared> CheckSections(const Document& fresh, const Document& old,
                                        const std::set<std::string>& given, const Problems& problems,
@@ -70,6 +98,9 @@ absl::StatusOr<Declared> CheckSections(const Document& fresh, const Document& ol
     CheckOneOf(fresh.root, "topology", fresh.file.topology(), {"tree", "block", "none"});
     declared.topology = fresh.file.topology();
   }
+  v1::ClusterFile fleet = types.ToFile();
+  *fleet.mutable_clusters() = of_clusters.file.clusters();
+  CheckSite(fresh, old, given, fleet, stored, declared);
   RETURN_IF_ERROR(problems.ToStatus());
   RETURN_IF_ERROR(types.Complete(lookups, stored, declared));
   RETURN_IF_ERROR(problems.ToStatus());
@@ -87,11 +118,10 @@ void ClearSection(const std::string& section, v1::ClusterFile& file) {
       &file, v1::ClusterFile::descriptor()->FindFieldByName(section));
 }
 
-std::string BytesOfSection(const std::string& section, v1::ClusterFile file) {
-  for (const char* other : kSections) {
-    if (other != section) ClearSection(other, file);
-  }
-  return file.SerializeAsString();
+bool SectionDiffers(const std::string& section, const v1::ClusterFile& a,
+                    const v1::ClusterFile& b) {
+  const auto* field = v1::ClusterFile::descriptor()->FindFieldByName(section);
+  return !google::protobuf::util::MessageDifferencer().CompareWithFields(a, b, {field}, {field});
 }
 
 }  // namespace
@@ -123,7 +153,7 @@ absl::StatusOr<Declared> CheckEditedFile(const v1::ClusterFile& file, const Look
   const v1::ClusterFile before = FileOf(stored);
   std::set<std::string> given;
   for (const char* section : kSections) {
-    if (BytesOfSection(section, file) != BytesOfSection(section, before)) given.insert(section);
+    if (SectionDiffers(section, file, before)) given.insert(section);
   }
   Problems problems("");
   const Yaml::Entry tree = RootOf(file, "");
@@ -138,9 +168,10 @@ absl::StatusOr<v1::ClusterFile> ReadTypesFile(const std::string& file_name,
   v1::ClusterFile file;
   ASSIGN_OR_RETURN(const Yaml::Entry tree, ReadMessage(name, content, file, problems));
   const Document document{file, Place(tree, problems)};
-  for (const char* section : {"clusters", "dns", "topology"}) {
-    if (document.root.Has(section))
+  for (const std::string section : kSections) {
+    if (section != "queues" && section != "login" && document.root.Has(section)) {
       document.root.Refuse(section, "only `mgmt apply` takes this section");
+    }
   }
   if (file.queues().empty() && file.login().empty()) {
     document.root.Refuse("queues", "the file has no instance type");

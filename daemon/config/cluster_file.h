@@ -33,6 +33,9 @@ struct Declared {
   std::optional<v1::DnsSpec> dns;
   // Unset unless it changes.
   std::optional<std::string> topology;
+  // All that is to be, and the sections of it that the file has.
+  v1::Site site;
+  std::set<std::string> site_given;
   // Those that come into use, and so need their terms accepted.
   std::set<Listing> listings;
   // What the administrator should know about a file that is valid.

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "daemon/config/place.h"
-#include "mgmt/v1/cluster_file.pb.h"
+#include "mgmt/v1/fleet.pb.h"
 #include "mgmt/v1/machine.pb.h"
 
 namespace mgmt::config {

@@ -38,6 +38,10 @@ Place Place::At(absl::string_view key) const {
   return absent;
 }
 
+Place Place::Item(int index) const {
+  return std::cmp_less(index, node_->entries.size()) ? Within(node_->entries[index]) : *this;
+}
+
 Place Place::Within(const Yaml::Entry& entry) const {
   Place inner(entry, *problems_);
   if (inner.label_.empty()) inner.label_ = label_;

@@ -35,8 +35,8 @@ class Place {
 
   // The value of a key. For a key that is left out, an empty place at this one's line.
   Place At(absl::string_view key) const;
-  // An item of this list.
-  Place Item(int index) const { return Within(node_->entries.at(index)); }
+  // An item of this list or map. A text is a list of itself, and so is what a check has filled in.
+  Place Item(int index) const;
   Place Within(const Yaml::Entry& entry) const;
 
   // Whether the key is there with a value that is not empty.

@@ -9,6 +9,7 @@
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "proto/keyed.h"
 
 namespace mgmt::config {
 namespace {
@@ -103,6 +104,48 @@ absl::Status ReadValue(const Place& place, const FieldDescriptor* field, Message
   }
 }
 
+absl::Status ReadField(const Place& place, const FieldDescriptor* field, Message& message);
+
+// Each pair of a map is an item.
+absl::Status ReadPairs(const Yaml& map, const FieldDescriptor* field, Message& message) {
+  for (const Yaml::Entry& pair : map.entries) {
+    if (pair.value->kind != Yaml::Kind::kText) {
+      return Annotate(Expected("text", *pair.value), OneLine(pair.key, 60));
+    }
+    message.GetReflection()->AddString(&message, field, pair.key + "=" + pair.value->text);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadKeyedItem(const Place& item, const FieldDescriptor* field, Message& element) {
+  const Yaml& value = item.node();
+  if (const FieldDescriptor* sole = SoleValueOf(field)) return ReadField(item, sole, element);
+  if (value.kind == Yaml::Kind::kNull) return absl::OkStatus();
+  if (value.kind != Yaml::Kind::kMap) return Expected("keys and values", value);
+  ReadKeys(item, false, element);
+  return absl::OkStatus();
+}
+
+absl::Status ReadKeyed(const Place& map, const FieldDescriptor* field, Message& message) {
+  if (map.node().kind != Yaml::Kind::kMap) {
+    return Expected("names, each with a colon and its values", map.node());
+  }
+  std::map<absl::string_view, int> first_lines;
+  for (const Yaml::Entry& entry : map.node().entries) {
+    const Place item = map.Within(entry);
+    Message& element = *message.GetReflection()->AddMessage(&message, field);
+    element.GetReflection()->SetString(&element, field->message_type()->field(0), entry.key);
+    const auto [first, fresh] = first_lines.emplace(entry.key, entry.line);
+    const absl::Status read =
+        fresh ? ReadKeyedItem(item, field, element)
+              : absl::InvalidArgumentError(absl::StrCat("repeats the key of line ", first->second));
+    if (read.ok()) continue;
+    item.RefuseValue(entry.key, read.message());
+    map.Settle(entry.key);
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ReadField(const Place& place, const FieldDescriptor* field, Message& message) {
   const Yaml& value = place.node();
   const bool takes_text =
@@ -111,7 +154,12 @@ absl::Status ReadField(const Place& place, const FieldDescriptor* field, Message
       (value.kind == Yaml::Kind::kText && value.text.empty() && !takes_text)) {
     return absl::OkStatus();
   }
-  if (!field->is_repeated()) return ReadValue(place, field, message);
+  if (IsKeyed(field)) return ReadKeyed(place, field, message);
+  const bool one_text = value.kind == Yaml::Kind::kText && field->message_type() == nullptr;
+  if (!field->is_repeated() || one_text) return ReadValue(place, field, message);
+  if (value.kind == Yaml::Kind::kMap && field->cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
+    return ReadPairs(value, field, message);
+  }
   if (value.kind != Yaml::Kind::kList) {
     return Expected("a list, whose items start with \"- \"", value);
   }
@@ -126,7 +174,8 @@ absl::Status ReadField(const Place& place, const FieldDescriptor* field, Message
 std::string NearestKey(const std::string& key, const Message& message,
                        std::vector<std::string> known = {}) {
   for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
-    known.emplace_back(message.GetDescriptor()->field(i)->name());
+    const std::string& name = message.GetDescriptor()->field(i)->name();
+    if (name != "key") known.push_back(name);
   }
   return NearestSpelling(key, known);
 }
@@ -149,7 +198,7 @@ void ReadKeys(const Place& map, bool top_level, Message& message) {
     const FieldDescriptor* field = message.GetDescriptor()->FindFieldByName(entry.key);
     if (const auto [first, fresh] = first_lines.emplace(entry.key, entry.line); !fresh) {
       place.RefuseValue(entry.key, absl::StrCat("repeats the key of line ", first->second));
-    } else if (field == nullptr) {
+    } else if (field == nullptr || field->name() == "key") {
       RefuseUnknownKey(map, entry, message);
     } else if (const absl::Status read = ReadField(place, field, message); !read.ok()) {
       place.RefuseValue(entry.key, read.message());

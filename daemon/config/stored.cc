@@ -4,7 +4,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
+#include "daemon/config/site.h"
 #include "google/protobuf/text_format.h"
+#include "proto/keyed.h"
 
 namespace mgmt::config {
 namespace {
@@ -15,13 +17,16 @@ using google::protobuf::Message;
 // Empty for a value that is known by what holds it.
 std::string LabelFor(const FieldDescriptor* field, const Message& value,
                      const std::string& adjective) {
-  if (field->name() == "dns") return adjective + "dns";
-  const std::map<std::string, const char*> nouns = {{"queues", "queue"},
-                                                    {"instance_types", "instance type"},
-                                                    {"login", "login type"},
-                                                    {"clusters", "cluster"}};
+  const bool is_section = field->containing_type() == v1::ClusterFile::descriptor();
+  if (is_section && !field->is_repeated()) return adjective + field->name();
+  if (IsKeyed(field)) return "";
+  const std::map<std::string, const char*> nouns = {
+      {"queues", "queue"},     {"instance_types", "instance type"},
+      {"login", "login type"}, {"clusters", "cluster"},
+      {"users", "user"},       {"groups", "group"},
+      {"setup", "step"}};
   const auto noun = nouns.find(field->name());
-  if (noun == nouns.end()) return "";
+  if (noun == nouns.end() || !(is_section || noun->first == "instance_types")) return "";
   const std::string name = OneLine(
       value.GetReflection()->GetString(value, value.GetDescriptor()->FindFieldByName("name")), 70);
   return absl::StrCat(adjective, noun->second, name.empty() ? "" : " ", name);
@@ -49,20 +54,32 @@ Yaml ValueOf(const Message& message, const FieldDescriptor* field, int index,
   return map;
 }
 
+Yaml FieldOf(const Message& message, const FieldDescriptor* field, const std::string& adjective) {
+  if (!field->is_repeated()) return ValueOf(message, field, -1, adjective);
+  const google::protobuf::Reflection& fields = *message.GetReflection();
+  Yaml all{.kind = IsKeyed(field) ? Yaml::Kind::kMap : Yaml::Kind::kList};
+  for (int i = 0; i < fields.FieldSize(message, field); ++i) {
+    if (!IsKeyed(field)) {
+      all.entries.push_back(EntryWithoutLine("", ValueOf(message, field, i, adjective)));
+      continue;
+    }
+    const Message& element = fields.GetRepeatedMessage(message, field, i);
+    const std::string key =
+        element.GetReflection()->GetString(element, field->message_type()->field(0));
+    const FieldDescriptor* sole = SoleValueOf(field);
+    Yaml value = sole ? FieldOf(element, sole, adjective) : MapOf(element, adjective);
+    if (!sole) value.label = absl::StrCat(adjective, field->name(), " ", OneLine(key, 70));
+    all.entries.push_back(EntryWithoutLine(key, std::move(value)));
+  }
+  return all;
+}
+
 Yaml MapOf(const Message& message, const std::string& adjective) {
   Yaml map{.kind = Yaml::Kind::kMap};
   std::vector<const FieldDescriptor*> set_fields;
   message.GetReflection()->ListFields(message, &set_fields);
   for (const FieldDescriptor* field : set_fields) {
-    Yaml value{.kind = Yaml::Kind::kList};
-    if (field->is_repeated()) {
-      for (int i = 0; i < message.GetReflection()->FieldSize(message, field); ++i) {
-        value.entries.push_back(EntryWithoutLine("", ValueOf(message, field, i, adjective)));
-      }
-    } else {
-      value = ValueOf(message, field, -1, adjective);
-    }
-    map.entries.push_back(EntryWithoutLine(field->name(), std::move(value)));
+    map.entries.push_back(EntryWithoutLine(field->name(), FieldOf(message, field, adjective)));
   }
   return map;
 }
@@ -85,6 +102,7 @@ v1::ClusterFile FileOf(const Stored& stored) {
   }
   *file.mutable_dns() = stored.dns;
   file.set_topology(TopologyOf(stored));
+  for (const char* section : kSiteSections) CopySection(section, stored.site, file);
   return file;
 }
 

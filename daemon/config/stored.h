@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "daemon/config/yaml.h"
+#include "mgmt/v1/cluster_file.pb.h"
 #include "mgmt/v1/resources.pb.h"
 
 namespace mgmt::config {
@@ -29,6 +30,7 @@ struct Stored {
   std::vector<const v1::PermanentCluster*> clusters;
   v1::DnsSpec dns;
   std::string topology;
+  v1::Site site;
   std::function<RackUses(const std::string& cluster)> rack_uses = [](const std::string&) {
     return RackUses();
   };

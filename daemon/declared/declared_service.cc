@@ -41,6 +41,8 @@ class DeclaredService : public v1::Declarations::Service {
     return parts_.Serve(call, Permission::kRead, [&](const std::string&) {
       const std::shared_ptr<const Snapshot> snapshot = parts_.loop.engine().snapshot();
       *file = config::FileOf(StoredIn(snapshot->view));
+      // Scripts and files may hold more than their authors took for secret.
+      if (!parts_.access.Check(*call, Permission::kAdminister).ok()) file->clear_setup();
       return absl::OkStatus();
     });
   }

@@ -1,5 +1,6 @@
 #include "daemon/declared/stored.h"
 
+#include "daemon/site/site.h"
 #include "reconcilers/cluster/roster.h"
 
 namespace mgmt {
@@ -18,8 +19,8 @@ config::Stored StoredIn(const View& view) {
     return uses;
   };
   const v1::Controller::Spec& controller = view.controller().spec();
-  return {view.Queues(),    view.Types(),          view.Clusters(),
-          controller.dns(), controller.topology(), rack_uses};
+  return {view.Queues(),         view.Types(), view.Clusters(), controller.dns(),
+          controller.topology(), SiteOf(view), rack_uses};
 }
 
 }  // namespace mgmt

@@ -44,7 +44,8 @@ std::optional<std::string> Destroys(const Effect& effect) {
 }  // namespace
 
 Target TargetOf(const Effect& effect) {
-  if (IsAnyOf<ReadNodes, ReadJobs, UpdateNodes, UpdateJobs, ConfigureSlurm>(effect)) {
+  if (IsAnyOf<ReadNodes, ReadJobs, UpdateNodes, UpdateJobs, ConfigureSlurm, SyncAccounting>(
+          effect)) {
     return Target::kSlurm;
   }
   return IsAnyOf<ReleaseProlog>(effect) ? Target::kLocal : Target::kCloud;
@@ -93,6 +94,8 @@ std::string SignatureOf(const Effect& effect) {
   if (const auto* configure = std::get_if<ConfigureSlurm>(&effect)) {
     return absl::StrCat(configure->generation, configure->read_only ? " read-only" : "");
   }
+  if (const auto* sync = std::get_if<SyncAccounting>(&effect))
+    return absl::StrCat(sync->generation);
   if (const auto* remove = std::get_if<RemoveMember>(&effect)) return remove->instance_id;
   if (const auto* resize = std::get_if<ResizeScaleSet>(&effect))
     return absl::StrCat(resize->size, resize->grows ? "+" : "");
@@ -111,7 +114,8 @@ absl::Duration RestAfter(const Effect& effect, int failures, double jitter) {
     return IsAnyOf<UpdateNodes, ResizeScaleSet, DeleteScaleSet>(effect) ? absl::Seconds(1)
                                                                         : absl::ZeroDuration();
   }
-  const bool quick = TargetOf(effect) == Target::kSlurm && !IsAnyOf<ConfigureSlurm>(effect);
+  const bool quick =
+      TargetOf(effect) == Target::kSlurm && !IsAnyOf<ConfigureSlurm, SyncAccounting>(effect);
   const absl::Duration longest = quick ? absl::Seconds(5) : absl::Seconds(30);
   const absl::Duration rest = absl::Milliseconds(250) * (1 << std::min(failures - 1, 10));
   return std::min(rest, longest) * (0.5 + jitter / 2);
@@ -137,6 +141,7 @@ std::optional<std::string> HeldBy(v1::Controller::Pause pause, const Effect& eff
   if (const auto* rename = std::get_if<RenameInstance>(&effect))
     return "name the instance of " + rename->name;
   if (IsAnyOf<PatchDns>(effect)) return "update DNS";
+  if (IsAnyOf<SyncAccounting>(effect)) return "update the accounting database";
   if (const auto* launch = std::get_if<LaunchInstance>(&effect)) {
     return absl::StrCat("launch ", launch->node, " (", Describe(launch->offer), ")");
   }

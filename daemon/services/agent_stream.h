@@ -42,6 +42,7 @@ class AgentsService::Stream : public grpc::ServerBidiReactor<v1::AgentReport, v1
   // The rest is guarded by the service's mutex.
   bool finished = false;
   bool takes_node_tasks = false;
+  bool manages_host = false;
   std::string processor;
   std::string client_digest;
   // What a login node has been told of `mgmt`.
@@ -55,6 +56,9 @@ class AgentsService::Stream : public grpc::ServerBidiReactor<v1::AgentReport, v1
   // Serialised, without its files.
   std::string sent_assignment;
   Order sent_hosts;
+  // The newest, and those of them that have yet to be written.
+  HostOrders::Orders host_orders;
+  HostOrders::Orders unsent;
 
  private:
   AgentsService& service_;

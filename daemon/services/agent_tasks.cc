@@ -1,10 +1,13 @@
 // The work that AgentsService has agents do once.
+#include "base/status.h"
+#include "base/text.h"
 #include "daemon/services/agent_stream.h"
 
 namespace mgmt {
 namespace {
 
-constexpr std::chrono::minutes kTaskWait(3);
+constexpr absl::Duration kTaskWait = absl::Minutes(3);
+constexpr int kDefaultStepSeconds = 600;
 
 }  // namespace
 
@@ -49,17 +52,44 @@ void AgentsService::CancelNodeTask(const std::string& machine, int64_t id) {
   Pump(stream);
 }
 
-absl::Status AgentsService::RestartSlurmctld() {
+absl::StatusOr<v1::TaskResult> AgentsService::RunTask(const v1::Task& task, absl::Duration limit) {
   std::unique_lock lock(mutex_);
   auto order = std::make_shared<v1::AgentOrder>();
+  *order->mutable_task() = task;
   order->mutable_task()->set_id(++task_id_);
-  order->mutable_task()->set_kind(v1::Task::RESTART_SLURMCTLD);
   task_ = order;
   task_result_.reset();
-  if (const auto found = streams_.find(""); found != streams_.end()) Pump(*found->second);
-  changed_.wait_for(lock, kTaskWait, [&] { return task_result_ || !streams_.contains(""); });
+  const auto current = [&] { return streams_.contains("") ? streams_[""] : nullptr; };
+  // The answer is lost with the stream that took the task.
+  Stream* const stream = current();
+  if (stream) Pump(*stream);
+  changed_.wait_for(lock, absl::ToChronoSeconds(limit),
+                    [&] { return task_result_ || !stream || current() != stream; });
   task_.reset();
-  return task_result_.value_or(absl::UnavailableError("the controller's agent did not answer"));
+  if (!task_result_) return absl::UnavailableError("the controller's agent did not answer");
+  if (!task_result_->error().empty()) return absl::UnknownError(OneLine(task_result_->error()));
+  return *task_result_;
+}
+
+absl::Status AgentsService::RestartSlurmctld() {
+  v1::Task task;
+  task.set_kind(v1::Task::RESTART_SLURMCTLD);
+  return RunTask(task, kTaskWait).status();
+}
+
+absl::StatusOr<std::vector<v1::StepReport>> AgentsService::RunOnController(
+    const std::vector<v1::HostStep>& steps) {
+  RETURN_IF_ERROR(ManagedController());
+  v1::Task task;
+  task.set_kind(v1::Task::RUN_STEPS);
+  absl::Duration limit = kTaskWait;
+  for (const v1::HostStep& step : steps) {
+    *task.add_steps() = step;
+    limit +=
+        absl::Seconds(step.timeout_seconds() > 0 ? step.timeout_seconds() : kDefaultStepSeconds);
+  }
+  ASSIGN_OR_RETURN(const v1::TaskResult result, RunTask(task, limit));
+  return std::vector(result.steps().begin(), result.steps().end());
 }
 
 }  // namespace mgmt

@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/processor.h"
+#include "base/status.h"
 #include "daemon/loop/running_loop.h"
 #include "daemon/services/agent_stream.h"
 #include "daemon/services/orders.h"
@@ -22,15 +23,26 @@ void TakeHostFacts(Engine& engine, const std::string& machine, const v1::HostFac
   });
 }
 
+void WarnAboutHost(Engine& engine, const char* reason, const std::string& node,
+                   const std::string& message) {
+  const auto warn = [=](Context& context) {
+    context.Warn(reason, message).set_node(node);
+    return absl::OkStatus();
+  };
+  engine.Submit("", warn, [](const absl::Status&) {});
+}
+
 }  // namespace
 
 AgentsService::AgentsService(Engine& engine, Enrolments& enrolments, std::string munge_key_file,
-                             agents::NodeProgram& client)
+                             agents::NodeProgram& client, const v1::SlurmSettings& slurm)
     : engine_(engine),
       enrolments_(enrolments),
       munge_key_file_(std::move(munge_key_file)),
       client_(client),
       munge_key_(ReadFile(munge_key_file_).value_or("")),
+      host_orders_(slurm),
+      host_states_(std::bind_front(WarnAboutHost, std::ref(engine))),
       thread_(std::bind_front(&AgentsService::KeepStreamsCurrent, this)) {}
 
 grpc::ServerUnaryReactor* AgentsService::Enrol(grpc::CallbackServerContext* call,
@@ -61,10 +73,12 @@ void AgentsService::Greet(Stream& stream, const v1::AgentHello& hello) {
     return Drop(stream, {grpc::UNAVAILABLE, "this controller knows no such machine"});
   }
   stream.takes_node_tasks = hello.takes_node_tasks();
+  stream.manages_host = hello.manages_host();
   stream.processor = hello.processor().empty() ? OwnProcessor() : hello.processor();
   stream.client_digest = hello.client_digest();
   Stream* replaced = std::exchange(streams_[machine], &stream);
   if (replaced && replaced != &stream) Drop(*replaced, {grpc::ABORTED, "a newer stream is open"});
+  if (replaced != &stream) host_states_.Connect(machine, stream.manages_host);
   if (hello.has_facts()) TakeHostFacts(engine_, machine, hello.facts());
   engine_.Observe(
       [machine](View& view, absl::Time now) { return ObserveStream(machine, true, now, view); });
@@ -87,6 +101,10 @@ void AgentsService::Take(Stream& stream, const v1::AgentReport& report) {
   if (greeted == streams_.end() || greeted->second != &stream) return;
   if (report.has_facts()) {
     TakeHostFacts(engine_, machine, report.facts());
+  } else if (report.has_host()) {
+    host_states_.Take(machine, report.host());
+  } else if (report.has_users()) {
+    host_states_.Take(machine, report.users());
   } else if (report.has_node_task_result()) {
     const auto awaited = stream.awaited_tasks.extract(report.node_task_result().id());
     if (awaited) awaited.mapped()(report.node_task_result());
@@ -95,8 +113,7 @@ void AgentsService::Take(Stream& stream, const v1::AgentReport& report) {
       return ObserveProgress(machine, progress, now, view);
     });
   } else if (is_controller && report.has_task_result() && report.task_result().id() == task_id_) {
-    const std::string& error = report.task_result().error();
-    task_result_ = error.empty() ? absl::OkStatus() : absl::UnknownError(error);
+    task_result_ = report.task_result();
     changed_.notify_all();
   }
 }
@@ -106,6 +123,7 @@ void AgentsService::Drop(Stream& stream, const grpc::Status& status) {
   const auto found = streams_.find(stream.machine);
   if (found != streams_.end() && found->second == &stream) {
     streams_.erase(found);
+    host_states_.Disconnect(stream.machine);
     engine_.Observe([machine = stream.machine](View& view, absl::Time now) {
       return ObserveStream(machine, false, now, view);
     });
@@ -135,15 +153,35 @@ AgentsService::Order AgentsService::ClientProgramFor(Stream& stream) {
   return order;
 }
 
+void AgentsService::RenewHostOrders(Stream& stream, const View& view) {
+  const v1::Machine* machine = view.Find<v1::Machine>(stream.machine);
+  host_states_.Describe(stream.machine, machine ? machine->spec().node() : "",
+                        !machine || IsReady(*machine));
+  if (!stream.manages_host) return;
+  const HostOrders::Orders wanted = host_orders_.For(machine, view);
+  if (!wanted.plan) return;
+  const HostOrders::Orders had = std::exchange(stream.host_orders, wanted);
+  if (!had.users || had.users->users().revision() != wanted.users->users().revision()) {
+    stream.unsent.users = wanted.users;
+    host_states_.Sent(stream.machine, wanted.users->users());
+  }
+  if (!had.plan || had.plan->plan().revision() != wanted.plan->plan().revision()) {
+    stream.unsent.plan = wanted.plan;
+    host_states_.Sent(stream.machine, wanted.plan->plan());
+  }
+}
+
 AgentsService::Order AgentsService::NextOrder(Stream& stream, const View& view) {
   // Names come first, so that a job on a new node finds its peers.
   if (hosts_ && stream.sent_hosts != hosts_) return stream.sent_hosts = hosts_;
-  if (stream.machine.empty()) return std::exchange(task_, nullptr);
+  if (stream.unsent.users) return std::exchange(stream.unsent.users, nullptr);
+  if (stream.unsent.plan) return std::exchange(stream.unsent.plan, nullptr);
   if (!stream.outbox.empty()) {
     Order first = std::move(stream.outbox.front());
     stream.outbox.pop_front();
     return first;
   }
+  if (stream.machine.empty()) return std::exchange(task_, nullptr);
   const v1::Machine& machine = view.All<v1::Machine>().Get(stream.machine);
   const bool gets_client = machine.spec().login() && !machine.spec().adopted();
   if (Order client = gets_client ? ClientProgramFor(stream) : nullptr) return client;
@@ -162,17 +200,34 @@ AgentsService::Order AgentsService::NextOrder(Stream& stream, const View& view) 
 }
 
 void AgentsService::Pump(Stream& stream) {
-  if (stream.finished || stream.writing) return;
+  if (stream.finished) return;
   const std::shared_ptr<const Snapshot> snapshot = engine_.snapshot();
   if (!stream.machine.empty() && !MachineOf(stream.agent, snapshot->view)) {
+    if (stream.writing) return;
     return Drop(stream, {grpc::UNAVAILABLE, "this machine has ended"});
   }
+  RenewHostOrders(stream, snapshot->view);
+  if (stream.writing) return;
   stream.writing = NextOrder(stream, snapshot->view);
   if (stream.writing) stream.StartWrite(stream.writing.get());
 }
 
+v1::HostPlan AgentsService::PlanOf(const std::string& machine) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = streams_.find(machine);
+  if (found == streams_.end() || !found->second->host_orders.plan) return {};
+  return found->second->host_orders.plan->plan();
+}
+
+void AgentsService::RefreshHosts() {
+  const std::scoped_lock lock(mutex_);
+  // Pump may drop a stream.
+  for (const auto& [machine, stream] : std::map(streams_)) Pump(*stream);
+}
+
 void AgentsService::OnTurn(const Turn& turn) {
-  const bool files_changed = turn.before.view.node_files != turn.after.view.node_files;
+  const bool files_changed = turn.before.view.node_files != turn.after.view.node_files ||
+                             turn.before.view.slurm_site != turn.after.view.slurm_site;
   // After a failed commit the store is read anew, and may hold what no turn has listed.
   const bool reloaded = turn.before.view.started_at != turn.after.view.started_at;
   if (!turn.after.view.has_slurm || (turn.written.empty() && !files_changed && !reloaded)) return;
@@ -187,10 +242,17 @@ void AgentsService::OnTurn(const Turn& turn) {
       all_stale_ |=
           blueprint(turn.before).SerializeAsString() != blueprint(turn.after).SerializeAsString();
     }
+    all_stale_ |= key.kind == Kind::kSection;
     if (key.kind != Kind::kMachine) continue;
     if (streams_.contains(key.name)) stale_machines_.insert(key.name);
-    hosts_stale_ |= HostOf(turn.before.view.Find<v1::Machine>(key.name)).SerializeAsString() !=
-                    HostOf(turn.after.view.Find<v1::Machine>(key.name)).SerializeAsString();
+    const v1::Machine* before = turn.before.view.Find<v1::Machine>(key.name);
+    const v1::Machine* after = turn.after.view.Find<v1::Machine>(key.name);
+    hosts_stale_ |= HostOf(before).SerializeAsString() != HostOf(after).SerializeAsString();
+    // A plan may list the nodes that have joined.
+    if ((after && IsReady(*after)) != (before && IsReady(*before))) {
+      for (std::string& owner : host_orders_.NodesChanged())
+        stale_machines_.insert(std::move(owner));
+    }
   }
   changed_.notify_all();
 }
@@ -215,6 +277,7 @@ void AgentsService::KeepStreamsCurrent(const std::stop_token& stop) {
       *hosts->mutable_hosts() = HostTableOf(engine_.snapshot()->view);
       lock.lock();
       hosts_ = std::move(hosts);
+      host_orders_.NodesChanged();
       hosts_due = Clock::now() + kHostsRestPerAgent * static_cast<int64_t>(streams_.size());
       all_stale_ = true;
     }
@@ -234,6 +297,16 @@ absl::Status AgentsService::ControllerAgent() {
   if (streams_.contains("")) return absl::OkStatus();
   return absl::UnavailableError(
       "not connected: run `mgmt-agent controller` as root, with a token from `mgmt token create`");
+}
+
+absl::Status AgentsService::ManagedController() {
+  RETURN_IF_ERROR(Annotate(ControllerAgent(), "the controller's agent"));
+  const std::scoped_lock lock(mutex_);
+  const auto found = streams_.find("");
+  if (found != streams_.end() && found->second->manages_host) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "the controller's agent does not manage its host: start it with --manage-host, which lets "
+      "mgmtd act as root there");
 }
 
 }  // namespace mgmt

@@ -10,6 +10,8 @@
 #include "absl/time/clock.h"
 #include "daemon/agents/node_programs.h"
 #include "daemon/services/enrolments.h"
+#include "daemon/site/host_orders.h"
+#include "daemon/site/host_states.h"
 #include "mgmt/v1/services.grpc.pb.h"
 
 namespace mgmt {
@@ -21,7 +23,7 @@ class AgentsService : public v1::Agents::CallbackService, public Listener {
   // The munge key is kept in `munge_key_file`, so that nodes can join while the controller's agent
   // is away. Login nodes get a copy of `client`.
   AgentsService(Engine& engine, Enrolments& enrolments, std::string munge_key_file,
-                agents::NodeProgram& client);
+                agents::NodeProgram& client, const v1::SlurmSettings& slurm);
 
   grpc::ServerUnaryReactor* Enrol(grpc::CallbackServerContext*, const v1::EnrolRequest*,
                                   v1::EnrolResponse*) override;
@@ -33,6 +35,17 @@ class AgentsService : public v1::Agents::CallbackService, public Listener {
   absl::Status ControllerAgent();
   // Blocks until that agent has done it.
   absl::Status RestartSlurmctld();
+  // OK while it also manages its host.
+  absl::Status ManagedController();
+  // Blocks until that agent has run them: see Task::RUN_STEPS.
+  absl::StatusOr<std::vector<v1::StepReport>> RunOnController(
+      const std::vector<v1::HostStep>& steps);
+
+  const HostStates& hosts() const { return host_states_; }
+  // What the connected agent of this machine was last given. Empty for none. It may hold secrets.
+  v1::HostPlan PlanOf(const std::string& machine);
+  // Once this returns, `hosts` knows what each has yet to do about all that is stored.
+  void RefreshHosts();
 
   // Returns the task's id. Unless the task is cancelled first, `done` is called once, perhaps at
   // once. It runs under this service's lock.
@@ -49,9 +62,11 @@ class AgentsService : public v1::Agents::CallbackService, public Listener {
   void Take(Stream& stream, const v1::AgentReport& report);
   void Drop(Stream& stream, const grpc::Status& status);
   void Pump(Stream& stream);
+  void RenewHostOrders(Stream& stream, const View& view);
   Order NextOrder(Stream& stream, const View& view);
   Order ClientProgramFor(Stream& stream);
 
+  absl::StatusOr<v1::TaskResult> RunTask(const v1::Task& task, absl::Duration limit);
   void KeepStreamsCurrent(const std::stop_token& stop);
 
   Engine& engine_;
@@ -74,9 +89,11 @@ class AgentsService : public v1::Agents::CallbackService, public Listener {
   // Counts from the time, because an agent may still answer a task of an earlier daemon.
   int64_t node_task_id_ = absl::ToUnixMicros(absl::Now());
   // The controller's agent has at most one task.
-  int64_t task_id_ = 0;
+  int64_t task_id_ = node_task_id_;
   Order task_;
-  std::optional<absl::Status> task_result_;
+  std::optional<v1::TaskResult> task_result_;
+  HostOrders host_orders_;
+  HostStates host_states_;
   std::jthread thread_;
 };
 

@@ -6,10 +6,14 @@
 #include "base/text.h"
 #include "daemon/clusters/fresh.h"
 #include "daemon/config/cluster_file.h"
+#include "daemon/config/site.h"
 #include "daemon/declared/cloud_questions.h"
 #include "daemon/declared/program_notes.h"
 #include "daemon/declared/stored.h"
 #include "daemon/services/ask.h"
+#include "daemon/site/changes.h"
+#include "daemon/site/site.h"
+#include "daemon/site/site_change.h"
 #include "reconcilers/controller.h"
 #include "reconcilers/declare.h"
 
@@ -25,9 +29,25 @@ const char* WordFor(SlurmAction action) {
   return kWords[static_cast<size_t>(action)];
 }
 
-Sections SectionsIn(const config::Declared& file) {
-  return {file.has_queues, file.has_login, file.queues,  file.types,
-          file.clusters,   file.dns,       file.topology};
+// Its `site` has only the sections that change.
+Sections SectionsIn(const config::Declared& file, const View& before) {
+  Sections sections{file.has_queues, file.has_login, file.queues,   file.types,
+                    file.clusters,   file.dns,       file.topology, config::ContentsOf(file.site)};
+  std::erase_if(sections.site, [&](const auto& section) {
+    return before.All<v1::Section>().Get(section.first).content() == section.second;
+  });
+  if (!sections.site.empty()) sections.site_changes = ChangesBetween(SiteOf(before), file.site);
+  sections.has_slurm = file.site_given.contains("slurm");
+  return sections;
+}
+
+bool GoesWithSlurm(const std::string& section) {
+  return section == "slurm" || section == "accounting";
+}
+
+bool IsForSlurm(const v1::ApplyResponse::Change& change) {
+  constexpr const char* kOthers[] = {"user", "users", "group", "groups", "step", "setup", "access"};
+  return std::ranges::count(kOthers, change.kind()) == 0;
 }
 
 std::vector<std::string> NodesEndedBy(const v1::ApplyResponse& response) {
@@ -70,7 +90,7 @@ absl::StatusOr<Rehearsal> Rehearse(const Sections& sections, const View& before,
 // but its plan does so only while Slurm is known to be in trouble.
 bool ConcernsSlurm(const Sections& sections, const Rehearsal& rehearsal, const View& before,
                    bool dry_run) {
-  if (sections.topology) return true;
+  if (sections.topology || sections.has_slurm) return true;
   if (!sections.has_queues) return false;
   const v1::Controller& controller = before.controller();
   const int64_t generation = controller.spec().slurm_generation();
@@ -87,6 +107,8 @@ bool ConcernsSlurm(const Sections& sections, const Rehearsal& rehearsal, const V
 Sections PartForSlurm(Sections sections, const View& before) {
   sections.clusters.reset();
   sections.dns.reset();
+  std::erase_if(sections.site, [](const auto& section) { return !GoesWithSlurm(section.first); });
+  std::erase_if(sections.site_changes, std::not_fn(IsForSlurm));
   for (const v1::PermanentCluster* cluster : before.Clusters()) {
     const auto* old = before.Find<v1::InstanceType>(cluster->spec().instance_type());
     for (v1::InstanceType& type : sections.types) {
@@ -107,7 +129,10 @@ Sections WithoutStoredTypes(Sections sections, const Resources& resources) {
            old->hardware().SerializeAsString() == type.hardware().SerializeAsString();
   };
   if (!std::ranges::all_of(sections.types, is_stored)) return sections;
-  return {.clusters = std::move(sections.clusters), .dns = std::move(sections.dns)};
+  return {.clusters = std::move(sections.clusters),
+          .dns = std::move(sections.dns),
+          .site = std::move(sections.site),
+          .site_changes = std::move(sections.site_changes)};
 }
 
 // Which nodes end is chosen as it is stored, and may differ from the rehearsal.
@@ -143,7 +168,7 @@ absl::StatusOr<v1::ApplyResponse> Applier::Apply(const v1::ApplyRequest& request
   std::shared_ptr<const Snapshot> before = loop_.engine().snapshot();
   ASSIGN_OR_RETURN(config::Declared file, read(before->view));
   ASSIGN_OR_RETURN(const Rehearsal rough,
-                   Rehearse(SectionsIn(file), before->view,
+                   Rehearse(SectionsIn(file, before->view), before->view,
                             {.prune = options.prune, .if_busy = options.if_busy}));
   if (slurm_ && !NodesEndedBy(rough.response).empty()) {
     // Idle nodes end first, and reading the file already chooses the racks that shrink.
@@ -205,7 +230,7 @@ absl::StatusOr<v1::ApplyResponse> Applier::SyncSlurm(bool dry_run, const std::st
 absl::StatusOr<v1::ApplyResponse> Applier::Carry(const config::Declared& file, const View& before,
                                                  const EditOptions& options,
                                                  const std::string& actor) {
-  Sections sections = SectionsIn(file);
+  const Sections sections = SectionsIn(file, before);
   ASSIGN_OR_RETURN(const Rehearsal rehearsal, Rehearse(sections, before, options));
   v1::ApplyResponse response = rehearsal.response;
   response.mutable_notes()->Add(file.notes.begin(), file.notes.end());
@@ -216,6 +241,13 @@ absl::StatusOr<v1::ApplyResponse> Applier::Carry(const config::Declared& file, c
     ASSIGN_OR_RETURN(const Rehearsal for_slurm, Rehearse(first, before, options));
     RETURN_IF_ERROR(PreviewSlurm(for_slurm.after, response));
   }
+  std::set<std::string> touched = file.site_given;
+  for (const auto& [name, content] : sections.site) touched.insert(name);
+  SiteChange site(loop_, slurm_, agents_, std::move(touched));
+  RETURN_IF_ERROR(site.Preview(
+      file.site, rehearsal.after, options.prune,
+      sections.site.contains("slurm") || response.slurm_action() != WordFor(SlurmAction::kNone),
+      response));
   for (const std::string& note : PreviewCapacity(cloud_, file, response, before)) {
     response.add_notes(note);
   }
@@ -227,15 +259,27 @@ absl::StatusOr<v1::ApplyResponse> Applier::Carry(const config::Declared& file, c
   RETURN_IF_ERROR(Subscribe(cloud_, file));
   if (concerns_slurm) {
     const absl::Status live = StoreForSlurm(first, before, options, actor);
-    const bool cut_short = (absl::IsAborted(live) || absl::IsDeadlineExceeded(live)) &&
-                           rehearsal.written.contains(Kind::kCluster);
-    if (cut_short) return Annotate(live, "the clusters are as they were, so apply again");
+    const bool cut_short =
+        (absl::IsAborted(live) || absl::IsDeadlineExceeded(live)) &&
+        (rehearsal.written.contains(Kind::kCluster) || first.site.size() < sections.site.size());
+    if (cut_short)
+      return Annotate(live, "the clusters, users and steps are as they were, so apply again");
     RETURN_IF_ERROR(live);
   }
-  if (concerns_slurm || (slurm_ && sections.has_queues)) {
+  RETURN_IF_ERROR(StoreRest(sections, concerns_slurm, before, options, actor, response));
+  RETURN_IF_ERROR(site.Finish(actor, response));
+  return response;
+}
+
+absl::Status Applier::StoreRest(Sections sections, bool after_slurm, const View& before,
+                                const EditOptions& options, const std::string& actor,
+                                v1::ApplyResponse& response) {
+  if (after_slurm) std::erase_if(sections.site_changes, IsForSlurm);
+  if (after_slurm || (slurm_ && sections.has_queues)) {
     sections = WithoutStoredTypes(std::move(sections), loop_.engine().snapshot()->view);
   }
-  // The steps above may have been slow. A Slurm that has just failed is not waited for again.
+  sections.has_slurm = false;
+  // The steps before may have been slow. A Slurm that has just failed is not waited for again.
   const Reading& reading = before.ReadingOf(kSlurmNodes);
   if (!NodesEndedBy(response).empty() && reading.error.empty() &&
       SteadyNow() - std::min(reading.started_at, before.ReadingOf(kSlurmJobs).started_at) >
@@ -243,18 +287,24 @@ absl::StatusOr<v1::ApplyResponse> Applier::Carry(const config::Declared& file, c
     RETURN_IF_ERROR(clusters::ReadSlurmFor(options.if_busy, loop_).status());
   }
   const absl::StatusOr<v1::ApplyResponse> stored = Store(sections, options, actor);
-  if (!stored.ok() && concerns_slurm) {
+  if (!stored.ok() && after_slurm) {
     return Annotate(stored.status(), "the queues are stored, and the clusters are as they were");
   }
   RETURN_IF_ERROR(stored.status());
   TakeClusterChanges(*stored, response);
-  return response;
+  return absl::OkStatus();
 }
 
 absl::Status Applier::PreviewSlurm(const Resources& after, v1::ApplyResponse& response) {
   ASSIGN_OR_RETURN(const SlurmConfigured checked,
                    Ask(*slurm_, ConfigureSlurm{.model = ModelOf(after), .read_only = true}));
   response.set_slurm_action(WordFor(checked.action));
+  for (const auto& [path, text] : checked.diffs) {
+    v1::ApplyResponse::Diff& diff = *response.add_diffs();
+    diff.set_path(path);
+    diff.set_text(text);
+  }
+  response.mutable_notes()->Add(checked.notes.begin(), checked.notes.end());
   if (checked.action != SlurmAction::kNone &&
       after.controller().spec().pause() == v1::Controller::ALL) {
     response.set_slurm_action(WordFor(SlurmAction::kNone));
@@ -281,9 +331,12 @@ absl::Status Applier::StoreForSlurm(const Sections& sections, const View& before
   RETURN_IF_ERROR(Store(sections, options, actor).status());
   const absl::Status live = AwaitSlurm();
   if (!absl::IsInvalidArgument(live)) return live;
-  RETURN_IF_ERROR(
-      Annotate(Store(PartForSlurm(SectionsOf(before), before), {.prune = true}, actor).status(),
-               absl::StrCat(live.message(), "; the queues are stored all the same")));
+  Sections earlier = SectionsOf(before);
+  for (const auto& [name, content] : sections.site) {
+    earlier.site[name] = before.All<v1::Section>().Get(name).content();
+  }
+  RETURN_IF_ERROR(Annotate(Store(PartForSlurm(earlier, before), {.prune = true}, actor).status(),
+                           absl::StrCat(live.message(), "; the queues are stored all the same")));
   return live;
 }
 

@@ -18,6 +18,10 @@ class NodePrograms;
 namespace config {
 struct Declared;
 }
+namespace v1 {
+class ClusterFile;
+}
+class AgentsService;
 struct Sections;
 
 struct EditOptions {
@@ -50,8 +54,9 @@ class Applier {
   using Change = std::function<absl::Status(v1::ClusterFile& file)>;
 
   // `slurm` is null when the daemon runs without Slurm.
-  Applier(RunningLoop& loop, Provider& cloud, Provider* slurm, const agents::NodePrograms& programs)
-      : loop_(loop), cloud_(cloud), slurm_(slurm), programs_(programs) {}
+  Applier(RunningLoop& loop, Provider& cloud, Provider* slurm, const agents::NodePrograms& programs,
+          AgentsService& agents)
+      : loop_(loop), cloud_(cloud), slurm_(slurm), programs_(programs), agents_(agents) {}
 
   absl::StatusOr<v1::ApplyResponse> Apply(const v1::ApplyRequest& request,
                                           const std::string& actor);
@@ -82,6 +87,9 @@ class Applier {
  private:
   absl::StatusOr<v1::ApplyResponse> Carry(const config::Declared& file, const View& before,
                                           const EditOptions& options, const std::string& actor);
+  absl::Status StoreRest(Sections sections, bool after_slurm, const View& before,
+                         const EditOptions& options, const std::string& actor,
+                         v1::ApplyResponse& response);
   absl::Status PreviewSlurm(const Resources& after, v1::ApplyResponse& response);
   absl::StatusOr<v1::ApplyResponse> Store(const Sections& sections, const EditOptions& options,
                                           const std::string& actor);
@@ -92,6 +100,7 @@ class Applier {
   Provider& cloud_;
   Provider* const slurm_;
   const agents::NodePrograms& programs_;
+  AgentsService& agents_;
   std::mutex one_at_a_time_;
 };
 

@@ -6,6 +6,7 @@
 #include "daemon/services/agents_service.h"
 #include "daemon/services/applier.h"
 #include "daemon/services/reports.h"
+#include "daemon/site/host_problems.h"
 #include "reconcilers/instance_type/fences.h"
 #include "reconcilers/requests.h"
 
@@ -51,6 +52,10 @@ grpc::Status ClusterService::GetStatus(grpc::ServerContext* call, const v1::GetS
     response->set_tenancy_id(parts_.tenancy());
     for (const agents::NodeProgram* program : {&parts_.programs.agent, &parts_.programs.client}) {
       for (const std::string& problem : program->Problems()) response->add_problems(problem);
+    }
+    for (const std::string& problem :
+         HostProblems(parts_.hosts.Troubled(), /*with_pending=*/false)) {
+      response->add_problems(problem);
     }
     return absl::OkStatus();
   });

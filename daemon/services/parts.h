@@ -15,6 +15,7 @@ class NodePrograms;
 }  // namespace agents
 class AgentsService;
 class Applier;
+class HostStates;
 class Ration;
 
 // It outlives the services. Those keep no state, so each server can have its own.
@@ -28,6 +29,7 @@ struct Parts {
   // Null without Slurm.
   Provider* slurm;
   AgentsService& agents;
+  const HostStates& hosts;
   // A token without its secret.
   std::string token_prefix;
   const agents::Authority& authority;

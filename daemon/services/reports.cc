@@ -149,6 +149,9 @@ v1::GetStatusResponse ReportStatus(const Snapshot& snapshot, absl::Time now,
   AddTypes(view, now, report);
   std::vector<std::string> problems = LaunchProblems(view, now);
   for (std::string& line : ReportFleet(snapshot, now, report)) problems.push_back(std::move(line));
+  if (!controller.status().accounting_error().empty()) {
+    problems.insert(problems.begin(), "accounting: " + controller.status().accounting_error());
+  }
   AddLines(problems, *report.mutable_problems());
   report.set_topology_note(controller.status().topology_note());
   report.set_dns_error(controller.status().dns_error());

@@ -1,0 +1,153 @@
+#include "daemon/site/host_states.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+
+namespace mgmt {
+namespace {
+
+constexpr size_t kFailuresKept = 100;
+constexpr size_t kNewsRemembered = 100'000;
+constexpr size_t kLongestStepOutput = 4 << 10;
+
+bool HasFinished(const v1::HostReport& report, const std::vector<std::string>& background) {
+  bool finished = true;
+  for (const v1::StepReport& step : report.steps()) {
+    if (std::ranges::count(background, step.name()) > 0) continue;
+    if (step.state() == v1::StepReport::RUNNING) return false;
+    // After a failure the rest may wait for good.
+    if (step.state() == v1::StepReport::FAILED) return finished;
+    finished &= step.state() != v1::StepReport::WAITING;
+  }
+  return finished;
+}
+
+// Nothing that a node says is shown as it came.
+v1::HostReport CleanReport(v1::HostReport report) {
+  for (v1::StepReport& step : *report.mutable_steps()) {
+    step.set_name(OneLine(step.name(), 200));
+    step.set_error(OneLine(step.error()));
+    std::string& output = *step.mutable_output();
+    output.erase(0, output.size() - std::min(output.size(), kLongestStepOutput));
+    for (std::string& path : *step.mutable_kept_aside()) path = OneLine(path);
+  }
+  return report;
+}
+
+}  // namespace
+
+HostStates::ByMachine HostStates::All() const {
+  const std::scoped_lock lock(mutex_);
+  ByMachine all;
+  for (const auto& [machine, entry] : hosts_) all.emplace_hint(all.end(), machine, entry.state);
+  return all;
+}
+
+HostStates::ByMachine HostStates::Troubled() const {
+  const std::scoped_lock lock(mutex_);
+  ByMachine troubled;
+  for (const auto& [machine, entry] : hosts_) {
+    const HostState& state = entry.state;
+    if (!state.users.problems().empty() ||
+        std::ranges::count(state.report.steps(), v1::StepReport::FAILED, &v1::StepReport::state) >
+            0) {
+      troubled.emplace_hint(troubled.end(), machine, state);
+    }
+  }
+  return troubled;
+}
+
+std::vector<StepFailure> HostStates::Failures() const {
+  const std::scoped_lock lock(mutex_);
+  return {failures_.begin(), failures_.end()};
+}
+
+bool HostStates::AwaitSettled(absl::Duration limit) const {
+  std::unique_lock lock(mutex_);
+  return settled_.wait_for(lock, absl::ToChronoMilliseconds(limit),
+                           [&] { return unsettled_ == 0; });
+}
+
+void HostStates::Update(const std::string& machine, const std::function<void(Entry&)>& change) {
+  const std::scoped_lock lock(mutex_);
+  Entry& entry = hosts_[machine];
+  HostState& state = entry.state;
+  unsettled_ -= !state.settled;
+  change(entry);
+  state.settled =
+      !state.in_service || (state.current() && state.users.revision() == state.users_revision &&
+                            HasFinished(state.report, entry.background_steps));
+  unsettled_ += !state.settled;
+  if (unsettled_ == 0) settled_.notify_all();
+}
+
+void HostStates::Connect(const std::string& machine, bool manages_host) {
+  Update(machine, [&](Entry& entry) { entry = {.state = {.manages_host = manages_host}}; });
+}
+
+void HostStates::Describe(const std::string& machine, const std::string& node, bool in_service) {
+  Update(machine, [&](Entry& entry) {
+    entry.state.node = node;
+    entry.state.in_service = in_service;
+  });
+}
+
+void HostStates::Disconnect(const std::string& machine) {
+  Update(machine, [](Entry& entry) { entry = {}; });
+  const std::scoped_lock lock(mutex_);
+  hosts_.erase(machine);
+}
+
+void HostStates::Sent(const std::string& machine, const v1::HostPlan& plan) {
+  Update(machine, [&](Entry& entry) {
+    entry.state.plan_revision = plan.revision();
+    entry.background_steps.clear();
+    for (const v1::HostStep& step : plan.steps()) {
+      if (step.background()) entry.background_steps.push_back(step.name());
+    }
+  });
+}
+
+void HostStates::Sent(const std::string& machine, const v1::HostUsers& users) {
+  Update(machine, [&](Entry& entry) { entry.state.users_revision = users.revision(); });
+}
+
+void HostStates::Take(const std::string& machine, const v1::HostReport& report) {
+  Update(machine, [&](Entry& entry) {
+    entry.state.report = CleanReport(report);
+    for (const v1::StepReport& step : entry.state.report.steps()) TellNews(entry.state, step);
+  });
+}
+
+void HostStates::Take(const std::string& machine, const v1::UsersReport& report) {
+  Update(machine, [&](Entry& entry) {
+    entry.state.users = report;
+    for (std::string& problem : *entry.state.users.mutable_problems()) problem = OneLine(problem);
+  });
+}
+
+void HostStates::TellNews(const HostState& state, const v1::StepReport& step) {
+  const auto is_new = [&](const std::string& message) {
+    if (told_.size() > kNewsRemembered) told_.clear();
+    return told_.insert(std::hash<std::string>()(state.node + " " + message)).second;
+  };
+  const char* where = state.node.empty() ? " on the controller" : "";
+  for (const std::string& path : step.kept_aside()) {
+    const std::string message = absl::StrCat("a file of step ", step.name(), " was edited", where,
+                                             ", and is kept as ", path);
+    if (is_new(message)) news_("EditKeptAside", state.node, message);
+  }
+  if (step.state() != v1::StepReport::FAILED) return;
+  const std::string message =
+      absl::StrCat("step ", step.name(), " failed", where, ": ", step.error());
+  if (is_new(message)) news_("StepFailed", state.node, message);
+  std::erase_if(failures_, [&](const StepFailure& failure) {
+    return failure.node == state.node && failure.step.name() == step.name();
+  });
+  failures_.push_back({state.node, step});
+  if (failures_.size() > kFailuresKept) failures_.pop_front();
+}
+
+}  // namespace mgmt

@@ -90,15 +90,30 @@ void Record(const v1::Machine& machine, v1::Event& event) {
   *event.mutable_ended_machine() = machine;
 }
 
+// Whether a termination that had no answer has worked, in a cloud that forgets an ended instance at
+// once. Until then the node's name is held, and a job may be waiting for it.
+bool VanishedAtOurCall(const v1::Machine& machine, absl::Time missing_since, Context& context) {
+  const v1::Machine::Status& status = machine.status();
+  if (!status.has_uncertain_since() || status.has_terminating_at() || IsPermanent(machine)) {
+    return false;
+  }
+  return context.ReadRepeatedly(InstancesIn(ScopeOf(machine.spec().offer())),
+                                std::max({missing_since, ToTime(status.uncertain_since()),
+                                          ToTime(status.accepted_at()) + kListingLag}));
+}
+
 // An instance whose tags were removed is in no listing, so it is asked for by its id.
 Fate FollowUnlisted(v1::Machine& machine, absl::Time missing_since, Context& context) {
   const Scope scope = ScopeOf(machine.spec().offer());
   const absl::Time since = std::max(missing_since, ToTime(machine.spec().end_requested_at()));
   const absl::Duration wait =
       machine.status().has_terminating_at() ? kForgetTerminated : kForgetUnseen;
+  const bool vanished = VanishedAtOurCall(machine, since, context);
   for (const auto& reply : context.Results<GetInstance>()) {
-    if (reply.failure && reply.failure->kind == Failure::Kind::kNotFound &&
-        context.view.ReadingOf(InstancesIn(scope)).started_at >= since + wait) {
+    if (!reply.failure || reply.failure->kind != Failure::Kind::kNotFound) continue;
+    if (vanished) {
+      MarkTerminating(machine, context);
+    } else if (context.view.ReadingOf(InstancesIn(scope)).started_at >= since + wait) {
       if (IsPermanent(machine) && !machine.status().has_lost_at()) {
         if (!machine.spec().node().empty() && !NoJobCanBeOn(machine, context)) break;
         *machine.mutable_status()->mutable_lost_at() = context.stamp();
@@ -152,6 +167,9 @@ Fate Terminate(v1::Machine& machine, Context& context) {
   const Source listing = InstancesIn(scope);
   for (const auto& reply : context.Results<TerminateInstance>()) {
     reply.value ? MarkTerminating(machine, context) : status.set_message(reply.failure->message);
+    if (reply.failure && reply.failure->kind == Failure::Kind::kUnknownOutcome) {
+      *status.mutable_uncertain_since() = context.stamp();
+    }
   }
 
   const SeenInstance* seen = view.instances.Find(status.instance_id());

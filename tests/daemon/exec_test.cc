@@ -71,6 +71,8 @@ TEST_CASE("An interrupt ends what runs, starts no more, and shows what has come"
           "; trap 'echo ended >>ran' TERM; echo $NODE >>ran; [ $NODE = n-1 ] || sleep 600",
       {"--fanout", "1"}));
   REQUIRE(rig.Shows("ran", "n-2"));
+  // The first result has been sent by now, but has come only once the client has read it.
+  REQUIRE(testing::Eventually([&] { return client.Sleeps() && client.Sleeps(); }));
   client.Signal(SIGINT);
   CHECK(client.Wait() == 1);
   CHECK_CONTAINS(rig.Read("client.log"), "n-[2-3] (2): no answer");

@@ -1,10 +1,14 @@
 // A lone daemon that has adopted n-1, n-2, n-3 and login-1. Each one's token is its name.
 #pragma once
 
+#include <algorithm>
+#include <filesystem>
 #include <list>
 
+#include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "base/digest.h"
+#include "base/files.h"
 #include "base/pki.h"
 #include "daemon/loop/records.h"
 #include "proto/time.h"
@@ -25,6 +29,13 @@ class Spawned {
 
   void Signal(int number) const {
     if (pid_ != 0) kill(pid_, number);
+  }
+  // Whether every thread waits, so that it has read all that was sent to it.
+  bool Sleeps() const {
+    const std::filesystem::directory_iterator threads(absl::StrCat("/proc/", pid_, "/task"));
+    return std::all_of(begin(threads), end(threads), [](const auto& thread) {
+      return absl::StrContains(ReadFile(thread.path() / "stat").value_or(""), ") S ");
+    });
   }
   int Wait() { return pid_ == 0 ? -1 : Reap(std::exchange(pid_, 0)); }
 

@@ -84,6 +84,22 @@ TEST_CASE("A node is not used again until a slow termination is confirmed, acros
   site.Settle();
 }
 
+TEST_CASE("An instance that vanishes at a termination with no answer holds its node only briefly") {
+  Site site(1);
+  site.AwaitRunning(site.Job(1, absl::Minutes(3)));
+  site.cloud.faults.hide_ended = true;
+  site.cloud.faults.termination_time = absl::ZeroDuration();
+  site.RunFor(absl::Minutes(2));
+  site.cloud.faults.lose_reply = 100;
+  const auto has_ended = [&] { return !site.cloud.records().begin()->second.instance.live(); };
+  REQUIRE(site.RunUntil(has_ended, absl::Minutes(10)));
+  site.cloud.faults.lose_reply = 0;
+  site.AwaitRunning(site.Job(1, absl::Seconds(60)), absl::Minutes(4));
+  CHECK(site.host.events["Forgotten"] == 1);
+  site.cloud.faults.hide_ended = false;
+  site.Settle();
+}
+
 TEST_CASE("Idle polling costs pages, not nodes") {
   Site site(1000);
   site.host.calls_per_second = 1000;

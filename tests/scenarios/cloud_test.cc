@@ -179,7 +179,8 @@ TEST_CASE("A job lives its whole life however the cloud does what is unconfirmed
     box.Fault("error", {"operation=LaunchInstance", "status=429", "after=3", "count=1"});
     box.Fault("lose-reply", {"operation=LaunchInstance", "after=2"});
     box.Fault("lose-reply", {"operation=TerminateInstance"});
-    const std::string job = RunShortJob(box, {"--nodes=2"});
+    // A new instance that vanishes at a termination with no answer holds its node for 2 min.
+    const std::string job = RunShortJob(box, {"--nodes=2"}, kPatience + absl::Minutes(3));
     CHECK(box.JobField(job, "RestartCnt") == "0");
     // Where ended instances vanish, the daemon keeps their records until they show again.
     AwaitLive(box, 0);

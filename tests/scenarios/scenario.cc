@@ -76,10 +76,10 @@ void EndJob(const Sandbox& box, const std::string& job) {
   box.AwaitJob(job);
 }
 
-std::string RunShortJob(const Sandbox& box, Words flags) {
+std::string RunShortJob(const Sandbox& box, Words flags, absl::Duration limit) {
   flags.push_back("--exclusive");
   std::string job = box.Sbatch(flags, absl::StrCat("echo ", kBegunMark));
-  box.AwaitJob(job);
+  box.AwaitJob(job, "COMPLETED", limit);
   return job;
 }
 

@@ -28,7 +28,7 @@ void AwaitRun(const Sandbox& box, const std::string& job, int run = 1);
 std::string StartLongJob(const Sandbox& box, const Words& flags = {});
 void EndJob(const Sandbox& box, const std::string& job);
 // Runs a job on whole nodes to its end.
-std::string RunShortJob(const Sandbox& box, Words flags = {});
+std::string RunShortJob(const Sandbox& box, Words flags = {}, absl::Duration limit = kPatience);
 
 // Fails the test unless `read` comes to contain `part`, and returns what it read.
 std::string AwaitText(const std::function<std::string()>& read, const std::string& part);

@@ -1,5 +1,5 @@
-# Optimised, because the number of seeds that a run covers is what counts.
-set(MGMT_OPTIMIZE -O2)
+# As optimised as the programs, because the number of seeds that a run covers is what counts.
+unset(MGMT_OPTIMIZE)
 mgmt_library(simulation FOLDERS . permanent USES proto BY_FOLDER)
 add_library(simulate_main OBJECT main.cc)
 target_link_libraries(simulate_main PUBLIC simulation)

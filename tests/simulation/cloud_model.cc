@@ -205,7 +205,9 @@ std::vector<std::string> CloudWorld::Live() const {
 }
 
 bool CloudWorld::HasForgotten(const std::string& id) const {
-  return timeline_.now() >= records_.at(id).ended_at + kListedAfterEnd;
+  const Record& record = records_.at(id);
+  return (faults.hide_ended && !record.instance.live()) ||
+         timeline_.now() >= record.ended_at + kListedAfterEnd;
 }
 
 const CloudWorld::Record* CloudWorld::Visible(const std::string& id) {

@@ -93,6 +93,8 @@ class CloudWorld {
     // Calls a second, or zero.
     int throttle = 0;
     absl::Duration termination_time = absl::Seconds(2);
+    // Ended instances are gone from all replies at once.
+    bool hide_ended = false;
     // The most live instances in a zone, and of the whole tenancy.
     std::map<std::string, int> capacity;
     std::optional<int> service_limit;

@@ -296,12 +296,11 @@ v1::Declaration DeclarationOf(const Resources& resources) {
     added.clear_status();
     *added.mutable_status()->mutable_grown() = cluster->status().grown();
     // A rack that is on its way out must be known too, or its instances would be strays.
-    resources.All<v1::ScaleSet>().ForEach([&](const std::string&, const v1::ScaleSet& set) {
-      const std::string& fabric = set.spec().offer().fabric();
-      if (set.spec().cluster() != cluster->meta().name() || fabric.empty()) return;
-      if (!WantedSizes(*cluster).contains(fabric))
-        added.mutable_status()->add_grown()->set_fabric(fabric);
-    });
+    for (const v1::ScaleSet* set : ScaleSetsIn(cluster->meta().name(), resources)) {
+      const std::string& fabric = set->spec().offer().fabric();
+      if (fabric.empty() || WantedSizes(*cluster).contains(fabric)) continue;
+      added.mutable_status()->add_grown()->set_fabric(fabric);
+    }
     added.mutable_meta()->clear_revision();
   }
   resources.All<v1::Grant>().ForEach(

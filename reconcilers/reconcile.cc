@@ -1,5 +1,6 @@
 #include "reconcilers/reconcile.h"
 
+#include "reconcilers/cluster/roster.h"
 #include "reconcilers/dns.h"
 #include "reconcilers/offers.h"
 
@@ -52,9 +53,9 @@ void AddConcerned(const v1::InstanceType& type, const View& view, std::vector<Ke
 void AddConcerned(const v1::PermanentCluster& cluster, const View& view, std::vector<Key>& keys) {
   keys.push_back(InstancesIn(ScopeOf(cluster.blueprint().offer())).key());
   const auto& old = view.All<v1::PermanentCluster>().Get(cluster.meta().name());
-  view.All<v1::ScaleSet>().ForEach([&](const std::string&, const v1::ScaleSet& set) {
-    if (set.spec().cluster() == cluster.meta().name()) keys.push_back(KeyOf(set));
-  });
+  for (const v1::ScaleSet* set : ScaleSetsIn(cluster.meta().name(), view)) {
+    keys.push_back(KeyOf(*set));
+  }
   AddAll<v1::Group>(view, keys);
   if (cluster.intent() == v1::PermanentCluster::RELEASE && old.intent() != cluster.intent()) {
     AddAll<v1::Machine>(view, keys);

@@ -13,6 +13,7 @@
 #include "daemon/services/applier.h"
 #include "daemon/services/ask.h"
 #include "daemon/services/parts.h"
+#include "daemon/services/trial.h"
 #include "mgmt/v1/adopt.grpc.pb.h"
 #include "reconcilers/requests.h"
 
@@ -123,8 +124,7 @@ class AdoptService : public v1::Adoptions::Service {
         *plan = PlanOf(*request, takeover);
         RETURN_IF_ERROR(parts_.loop.Execute(actor, [&](Context& context) {
           if (!request->dry_run()) return ReleaseAll(request->controller_name(), context);
-          const Context::NewIdFunction new_id = [] { return RandomHex(16); };
-          Context trial(context.view, context.now, new_id);
+          Context trial = TrialOn(context.view);
           return ReleaseAll(request->controller_name(), trial);
         }));
         if (request->dry_run()) return absl::OkStatus();

@@ -60,10 +60,9 @@ Census::Census(const v1::PermanentCluster& cluster, const View& view) : cluster(
     CountIn(*machine, total);
     CountIn(*machine, racks[machine->spec().offer().fabric()]);
   }
-  view.All<v1::ScaleSet>().ForEach([&](const std::string&, const v1::ScaleSet& set) {
-    if (set.spec().cluster() == cluster.meta().name())
-      racks[set.spec().offer().fabric()].set = &set;
-  });
+  for (const v1::ScaleSet* set : ScaleSetsIn(cluster.meta().name(), view)) {
+    racks[set->spec().offer().fabric()].set = set;
+  }
   for (auto& [fabric, rack] : racks) {
     if (fabric.empty()) continue;
     const v1::RackSpec* declared = RackOn(fabric, cluster.spec());

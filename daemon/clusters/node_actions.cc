@@ -4,12 +4,12 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "base/digest.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "daemon/clusters/census.h"
 #include "daemon/nodes/selector.h"
 #include "daemon/services/ask.h"
+#include "daemon/services/trial.h"
 #include "reconcilers/cluster/requests.h"
 #include "reconcilers/cluster/roster.h"
 #include "reconcilers/machine/lifecycle.h"
@@ -58,8 +58,7 @@ ChosenOrError Interrupt(const Caller& caller, const v1::InterruptNodesRequest& r
   for (const v1::Machine* machine : machines) names.push_back(machine->meta().name());
   const auto decide = [&](Context& context) { return interruption(names, context); };
   if (request.dry_run()) {
-    const Context::NewIdFunction new_id = [] { return RandomHex(16); };
-    Context trial(now->view, SteadyNow(), new_id);
+    Context trial = TrialOn(now->view);
     RETURN_IF_ERROR(decide(trial));
   } else {
     RETURN_IF_ERROR(caller.parts.applier.Exclusively(

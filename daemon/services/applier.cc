@@ -1,6 +1,5 @@
 #include "daemon/services/applier.h"
 
-#include "base/digest.h"
 #include "base/hostlist.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -11,6 +10,7 @@
 #include "daemon/declared/program_notes.h"
 #include "daemon/declared/stored.h"
 #include "daemon/services/ask.h"
+#include "daemon/services/trial.h"
 #include "daemon/site/changes.h"
 #include "daemon/site/site.h"
 #include "daemon/site/site_change.h"
@@ -75,8 +75,7 @@ struct Rehearsal {
 
 absl::StatusOr<Rehearsal> Rehearse(const Sections& sections, const View& before,
                                    const EditOptions& options) {
-  const Context::NewIdFunction new_id = [] { return RandomHex(16); };
-  Context context(before, SteadyNow(), new_id);
+  Context context = TrialOn(before);
   Rehearsal rehearsal{.after = before};
   ASSIGN_OR_RETURN(rehearsal.response, DeclareWith(sections, options, context));
   for (Write& write : std::move(context).Finish().writes) {

@@ -70,11 +70,7 @@ std::vector<const v1::Machine*> StayingIn(const std::string& cluster, const View
 }  // namespace
 
 bool HasInstances(const std::string& cluster, const View& view) {
-  bool has_set = false;
-  view.All<v1::ScaleSet>().ForEach([&](const std::string&, const v1::ScaleSet& set) {
-    has_set |= set.spec().cluster() == cluster;
-  });
-  return has_set || !MachinesIn(cluster, view).empty();
+  return !ScaleSetsIn(cluster, view).empty() || !MachinesIn(cluster, view).empty();
 }
 
 absl::Status StoreCluster(v1::PermanentCluster cluster, v1::IfBusy if_busy,

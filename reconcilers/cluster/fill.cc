@@ -129,10 +129,9 @@ std::set<std::string> FabricsOf(const Sizes& wanted, const ClusterPass& pass) {
   std::set<std::string> fabrics;
   for (const auto& [fabric, size] : wanted) fabrics.insert(fabric);
   for (const auto& adopted : pass.cluster.adoption().sets()) fabrics.insert(adopted.fabric());
-  pass.context.view.All<v1::ScaleSet>().ForEach([&](const std::string&, const v1::ScaleSet& set) {
-    if (set.spec().cluster() == pass.cluster.meta().name())
-      fabrics.insert(set.spec().offer().fabric());
-  });
+  for (const v1::ScaleSet* set : ScaleSetsIn(pass.cluster.meta().name(), pass.context.view)) {
+    fabrics.insert(set->spec().offer().fabric());
+  }
   return fabrics;
 }
 

@@ -31,9 +31,9 @@ std::map<std::string, std::string> FabricsBySet(const v1::PermanentCluster& clus
   };
   for (const auto& [fabric, size] : DeclaredSizes(cluster.spec())) add(fabric);
   for (const v1::RackSpec& grown : cluster.status().grown()) add(grown.fabric());
-  view.All<v1::ScaleSet>().ForEach([&](const std::string&, const v1::ScaleSet& set) {
-    if (set.spec().cluster() == cluster.meta().name()) add(set.spec().offer().fabric());
-  });
+  for (const v1::ScaleSet* set : ScaleSetsIn(cluster.meta().name(), view)) {
+    add(set->spec().offer().fabric());
+  }
   return fabrics;
 }
 

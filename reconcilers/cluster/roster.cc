@@ -44,6 +44,15 @@ std::string ScaleSetName(const v1::PermanentCluster& cluster, const std::string&
   return fabric.empty() ? name : name + ":" + Sha256Hex(fabric).substr(0, 12);
 }
 
+std::vector<const v1::ScaleSet*> ScaleSetsIn(const std::string& cluster,
+                                             const Resources& resources) {
+  std::vector<const v1::ScaleSet*> sets;
+  resources.All<v1::ScaleSet>().ForEach([&](const std::string&, const v1::ScaleSet& set) {
+    if (set.spec().cluster() == cluster) sets.push_back(&set);
+  });
+  return sets;
+}
+
 std::vector<const v1::Machine*> MachinesIn(const std::string& cluster, const Resources& resources) {
   std::vector<std::pair<absl::string_view, const v1::Machine*>> named;
   resources.All<v1::Machine>().ForEach([&](const std::string& name, const v1::Machine& machine) {

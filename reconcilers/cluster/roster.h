@@ -26,6 +26,10 @@ std::string ScaleSetName(const v1::PermanentCluster& cluster, const std::string&
 // In the order of their names. Refused machines are left out.
 std::vector<const v1::Machine*> MachinesIn(const std::string& cluster, const Resources& resources);
 
+// In no order.
+std::vector<const v1::ScaleSet*> ScaleSetsIn(const std::string& cluster,
+                                             const Resources& resources);
+
 // Whether it counts toward its cluster's size.
 inline bool IsStaying(const v1::Machine& machine) {
   return !IsEnding(machine) && !IsRefused(machine);

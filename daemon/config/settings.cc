@@ -84,6 +84,10 @@ void CompleteSlurm(const Place& place, v1::SlurmSettings& slurm) {
   CheckFormat(place, "client_program", slurm.client_program(), kAbsolutePath);
   CheckRange(place, "idle_seconds", slurm.idle_seconds(), 0, kMaxIdleSeconds);
   CheckRange(place, "first_node_port", slurm.first_node_port(), 0, kMaxPort);
+  for (const std::string& line : slurm.fixed_lines()) {
+    CheckFormat(place, "fixed_lines", line,
+                {"[A-Za-z][A-Za-z0-9]*=[^[:cntrl:]#\\\\]*", "one Key=Value of slurm.conf", 1000});
+  }
 }
 
 // The value is never shown, since it may be a private key that was pasted by mistake.

@@ -212,13 +212,6 @@ void AgentsService::Pump(Stream& stream) {
   if (stream.writing) stream.StartWrite(stream.writing.get());
 }
 
-v1::HostPlan AgentsService::PlanOf(const std::string& machine) {
-  const std::scoped_lock lock(mutex_);
-  const auto found = streams_.find(machine);
-  if (found == streams_.end() || !found->second->host_orders.plan) return {};
-  return found->second->host_orders.plan->plan();
-}
-
 void AgentsService::RefreshHosts() {
   const std::scoped_lock lock(mutex_);
   // Pump may drop a stream.

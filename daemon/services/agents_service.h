@@ -42,8 +42,6 @@ class AgentsService : public v1::Agents::CallbackService, public Listener {
       const std::vector<v1::HostStep>& steps);
 
   const HostStates& hosts() const { return host_states_; }
-  // What the connected agent of this machine was last given. Empty for none. It may hold secrets.
-  v1::HostPlan PlanOf(const std::string& machine);
   // Once this returns, `hosts` knows what each has yet to do about all that is stored.
   void RefreshHosts();
 

@@ -21,7 +21,15 @@ namespace {
 constexpr absl::Duration kStartTimeout = absl::Seconds(120);
 constexpr absl::Duration kStopTimeout = absl::Seconds(5);
 
-// Tells a process from every other that has had or will have its pid. Empty once it has ended.
+std::string LastLines(const std::string& path) {
+  std::vector<std::string> lines =
+      absl::StrSplit(ReadFile(path).value_or(""), '\n', absl::SkipWhitespace());
+  if (lines.size() > 4) lines.erase(lines.begin(), lines.end() - 4);
+  return absl::StrJoin(lines, "; ");
+}
+
+}  // namespace
+
 std::string BirthOf(pid_t pid) {
   const std::string stat = ReadFile(absl::StrCat("/proc/", pid, "/stat")).value_or("");
   // The fields after the program's name, which may hold anything.
@@ -33,15 +41,6 @@ std::string BirthOf(pid_t pid) {
   const std::string boot = ReadFile("/proc/sys/kernel/random/boot_id").value_or("");
   return absl::StrCat(absl::StripAsciiWhitespace(boot), "/", fields[kStartTime]);
 }
-
-std::string LastLines(const std::string& path) {
-  std::vector<std::string> lines =
-      absl::StrSplit(ReadFile(path).value_or(""), '\n', absl::SkipWhitespace());
-  if (lines.size() > 4) lines.erase(lines.begin(), lines.end() - 4);
-  return absl::StrJoin(lines, "; ");
-}
-
-}  // namespace
 
 Background::Background(const std::string& dir, const std::string& name, std::string owner)
     : name_(name),

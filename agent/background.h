@@ -9,6 +9,9 @@
 
 namespace mgmt::agent {
 
+// Tells a process from every other that has had or will have its pid. Empty once it has ended.
+std::string BirthOf(pid_t pid);
+
 // The process is recorded on disk by boot, pid and start time, so that a later agent finds it and
 // never mistakes another process for it.
 class Background {

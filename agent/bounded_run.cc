@@ -28,19 +28,27 @@ struct Capture {
   }
 
   // The buffer holds as much as a pipe does.
-  void Read(size_t limit) {
+  void Read() {
     char buffer[64 << 10];
     const ssize_t count = reader.valid() ? read(reader.get(), buffer, sizeof buffer) : -1;
     if (count == 0) reader = Fd();
-    if (count <= 0) return;
-    total += count;
-    kept.append(buffer, std::min<size_t>(count, limit - kept.size()));
+    if (count > 0) take(absl::string_view(buffer, count));
   }
 
+  // A writer that has lost its reader would die of SIGPIPE.
+  void LeaveReader() const {
+    pollfd pipe{.fd = reader.get(), .events = POLLIN};
+    if (!reader.valid() || (poll(&pipe, 1, 0) > 0 && (pipe.revents & POLLHUP) != 0)) return;
+    const Fd nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
+    fcntl(reader.get(), F_SETFL, 0);
+    const absl::StatusOr<pid_t> cat =
+        StartChild({.argv = {"cat"}}, reader.get(), nowhere.get(), nowhere.get());
+    if (cat.ok()) std::thread(Reap, *cat).detach();
+  }
+
+  std::function<void(absl::string_view)> take;
   Fd reader;
   Fd writer;
-  std::string kept;
-  int64_t total = 0;
 };
 
 // It is not reaped, so that the id of its group stays taken.
@@ -50,12 +58,12 @@ bool HasExited(pid_t pid) {
 }
 
 // Whether the process has exited.
-bool CaptureUntil(pid_t pid, absl::Time deadline, const std::stop_token& stop, size_t limit,
-                  Capture& out, Capture& err) {
+bool CaptureUntil(pid_t pid, absl::Time deadline, const std::stop_token& stop, Capture& out,
+                  Capture& err) {
   while (true) {
     const bool exited = HasExited(pid);
-    out.Read(limit);
-    err.Read(limit);
+    out.Read();
+    err.Read();
     if (exited || stop.stop_requested() || absl::Now() >= deadline) return exited;
     pollfd pipes[] = {{.fd = out.reader.get(), .events = POLLIN},
                       {.fd = err.reader.get(), .events = POLLIN}};
@@ -66,32 +74,46 @@ bool CaptureUntil(pid_t pid, absl::Time deadline, const std::stop_token& stop, s
 
 }  // namespace
 
-absl::StatusOr<v1::NodeTaskResult> RunBounded(const Command& command, size_t output_limit,
+absl::StatusOr<std::optional<int>> RunWatched(const Command& command, const Watcher& watcher,
                                               const std::stop_token& stop) {
-  Capture out;
-  Capture err;
+  Capture out{.take = watcher.out, .reader = Fd(), .writer = Fd()};
+  Capture err{.take = watcher.err, .reader = Fd(), .writer = Fd()};
   RETURN_IF_ERROR(out.Open());
-  RETURN_IF_ERROR(err.Open());
+  if (watcher.err) RETURN_IF_ERROR(err.Open());
   const Fd in(open("/dev/null", O_RDONLY | O_CLOEXEC));
-  ASSIGN_OR_RETURN(const pid_t pid,
-                   StartChild(command, in.get(), out.writer.get(), err.writer.get()));
+  ASSIGN_OR_RETURN(const pid_t pid, StartChild(command, in.get(), out.writer.get(),
+                                               (watcher.err ? err : out).writer.get()));
   out.writer = Fd();
   err.writer = Fd();
-  v1::NodeTaskResult result;
-  if (CaptureUntil(pid, absl::Now() + command.timeout, stop, output_limit, out, err)) {
-    result.set_outcome(v1::NodeTaskResult::EXITED);
-    result.set_exit_code(Reap(pid));
-  } else {
-    result.set_outcome(v1::NodeTaskResult::TIMED_OUT);
-    kill(-pid, SIGTERM);
-    CaptureUntil(pid, absl::Now() + kTermGrace, {}, output_limit, out, err);
-    kill(-pid, SIGKILL);
-    // One that hangs in a driver or a dead mount outlasts SIGKILL.
-    std::thread(Reap, pid).detach();
+  if (watcher.started) watcher.started(pid);
+  if (CaptureUntil(pid, absl::Now() + command.timeout, stop, out, err)) {
+    if (watcher.spares_daemons) {
+      out.LeaveReader();
+      err.LeaveReader();
+    }
+    return std::optional(Reap(pid));
   }
-  result.set_out(out.kept);
-  result.set_err(err.kept);
-  result.set_cut_bytes(out.total + err.total - std::ssize(out.kept) - std::ssize(err.kept));
+  kill(-pid, SIGTERM);
+  CaptureUntil(pid, absl::Now() + kTermGrace, {}, out, err);
+  kill(-pid, SIGKILL);
+  // One that hangs in a driver or a dead mount outlasts SIGKILL.
+  std::thread(Reap, pid).detach();
+  return std::optional<int>();
+}
+
+absl::StatusOr<v1::NodeTaskResult> RunBounded(const Command& command, size_t output_limit,
+                                              const std::stop_token& stop) {
+  v1::NodeTaskResult result;
+  const auto keep = [&](std::string* kept, absl::string_view piece) {
+    const size_t size = std::min(piece.size(), output_limit - kept->size());
+    kept->append(piece.data(), size);
+    result.set_cut_bytes(result.cut_bytes() + static_cast<int64_t>(piece.size() - size));
+  };
+  const Watcher watcher{.out = std::bind_front(keep, result.mutable_out()),
+                        .err = std::bind_front(keep, result.mutable_err())};
+  ASSIGN_OR_RETURN(const std::optional<int> code, RunWatched(command, watcher, stop));
+  result.set_outcome(code ? v1::NodeTaskResult::EXITED : v1::NodeTaskResult::TIMED_OUT);
+  result.set_exit_code(code.value_or(0));
   return result;
 }
 

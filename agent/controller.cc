@@ -5,8 +5,10 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "agent/firewall.h"
+#include "agent/host_keeper.h"
 #include "agent/hosts_file.h"
 #include "agent/link.h"
+#include "agent/node_tasks.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/process.h"
@@ -36,15 +38,20 @@ absl::Status KeepMetadataGuarded(const ControllerOptions& options) {
   return absl::OkStatus();
 }
 
-v1::AgentReport RunTask(const v1::Task& task, const Command& restart_slurmctld) {
-  absl::Status status = absl::UnimplementedError("this agent is too old for the task");
-  if (task.kind() == v1::Task::RESTART_SLURMCTLD) status = RunChecked(restart_slurmctld).status();
-  (status.ok() ? log::Info : log::Error)(
-      "ran a task",
-      {{"id", task.id()}, {"kind", v1::Task::Kind_Name(task.kind())}, {"error", status.message()}});
+v1::AgentReport RunTask(const v1::Task& task, const Command& restart_slurmctld, HostKeeper& host) {
   v1::AgentReport report;
-  report.mutable_task_result()->set_id(task.id());
-  report.mutable_task_result()->set_error(OneLine(status.message()));
+  v1::TaskResult& result = *report.mutable_task_result();
+  if (task.kind() == v1::Task::RESTART_SLURMCTLD) {
+    result.set_error(OneLine(RunChecked(restart_slurmctld).status().message()));
+  } else if (task.kind() == v1::Task::RUN_STEPS) {
+    result = host.RunSteps(task);
+  } else {
+    result.set_error("this agent is too old for the task");
+  }
+  result.set_id(task.id());
+  (result.error().empty() ? log::Info : log::Error)(
+      "ran a task",
+      {{"id", task.id()}, {"kind", v1::Task::Kind_Name(task.kind())}, {"error", result.error()}});
   return report;
 }
 
@@ -60,17 +67,32 @@ absl::Status RunController(const std::string& dir, const std::string& hosts_file
   ASSIGN_OR_RETURN(Identity identity, EnrolByToken(dir, options.token_file));
 
   Link link(std::move(identity));
+  const char* slurm_conf = getenv("SLURM_CONF");
+  HostKeeper host(
+      options.manage_host,
+      {.dir = dir,
+       .root_dir = options.root_dir,
+       .service_command = absl::StrSplit(options.service_command, ' ', absl::SkipEmpty()),
+       .slurm_conf = slurm_conf != nullptr ? slurm_conf : "/etc/slurm/slurm.conf",
+       .is_controller = true},
+      link);
+  NodeTasks tasks(link, {.step_task = std::bind_front(&HostKeeper::Perform, &host)});
   std::mutex one_task;
   const auto greet = [&](v1::AgentHello& hello) {
     munge_key = ReadMungeKey(options.munge_key_file).value_or(munge_key);
     hello.set_munge_key(munge_key);
+    hello.set_manages_host(options.manage_host);
+    hello.set_takes_node_tasks(options.manage_host);
   };
   const auto obey = [&](const v1::AgentOrder& order) {
     if (order.has_hosts()) ObeyHostTable(hosts_file, order.hosts());
+    host.Obey(order);
+    if (order.has_node_task()) tasks.Start(order.node_task());
+    if (order.has_cancel_node_task()) tasks.Cancel(order.cancel_node_task());
     if (!order.has_task()) return;
     std::thread([&, task = order.task()] {
       const std::lock_guard lock(one_task);
-      link.Send(RunTask(task, restart));
+      link.Send(RunTask(task, restart, host));
     }).detach();
   };
   link.Run({.greet = greet, .obey = obey});

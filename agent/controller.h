@@ -16,6 +16,11 @@ struct ControllerOptions {
   // "none" sets no firewall rule.
   std::string metadata_address = "169.254.169.254";
   std::string daemon_user = "slurm";
+  bool manage_host = false;
+  // Split at spaces.
+  std::string service_command = "systemctl";
+  // What /run, and the files of users and groups, are under.
+  std::string root_dir = "/";
 };
 
 // Returns only if it cannot begin.

@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "agent/block.h"
 #include "agent/names.h"
 #include "base/files.h"
 #include "base/log.h"
@@ -14,25 +15,13 @@
 namespace mgmt::agent {
 namespace {
 
-constexpr absl::string_view kBlockBegin = "# BEGIN mgmt-agent: this block is overwritten\n";
-constexpr absl::string_view kBlockEnd = "# END mgmt-agent\n";
+constexpr char kBlockBegin[] = "# BEGIN mgmt-agent: this block is overwritten\n";
+constexpr char kBlockEnd[] = "# END mgmt-agent\n";
 
 bool IsIpAddress(const std::string& text) {
   in6_addr parsed;
   return text.find('\0') == std::string::npos && (inet_pton(AF_INET, text.c_str(), &parsed) == 1 ||
                                                   inet_pton(AF_INET6, text.c_str(), &parsed) == 1);
-}
-
-std::string WithBlock(std::string text, absl::string_view lines) {
-  if (!text.empty() && text.back() != '\n') text += '\n';
-  const std::string block = absl::StrCat(kBlockBegin, lines, kBlockEnd);
-  const size_t begin = text.find(std::string(kBlockBegin));
-  if (begin == std::string::npos) return text + block;
-  // Without its end mark, nothing after the first mark is known to be ours.
-  const size_t end = text.find(std::string(kBlockEnd), begin);
-  const size_t size =
-      end == std::string::npos ? kBlockBegin.size() : end + kBlockEnd.size() - begin;
-  return text.replace(begin, size, block);
 }
 
 // In place, because the file may be either end of a bind mount, which a rename would not reach.
@@ -41,7 +30,7 @@ absl::Status RewriteBlock(const std::string& path, absl::string_view lines) {
   const Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
   if (!file.valid() || flock(file.get(), LOCK_EX) != 0) return SystemError(context);
   ASSIGN_OR_RETURN(const std::string before, ReadFile(path));
-  const std::string after = WithBlock(before, lines);
+  const std::string after = WithBlock(before, {.begin = kBlockBegin, .end = kBlockEnd}, lines);
   if (after == before) return absl::OkStatus();
   const off_t size = static_cast<off_t>(after.size());
   // A full disk is found before any line has moved.

@@ -19,7 +19,7 @@
 namespace mgmt::agent {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Identity, claim_digest, controller, key_pem, ca_pem,
-                                   certificate_pem, permanent)
+                                   certificate_pem, permanent, is_new)
 
 namespace {
 
@@ -70,6 +70,8 @@ absl::StatusOr<Identity> LoadIdentity(const std::string& dir) {
     nlohmann::json stored = nlohmann::json::parse(text);
     // Version 0.1.0 did not write it.
     stored.emplace("permanent", false);
+    // Nor did 0.2.0 write this.
+    stored.emplace("is_new", false);
     return stored.get<Identity>();
   } catch (const nlohmann::json::exception&) {
     // The library's message could quote the key.
@@ -91,7 +93,7 @@ absl::StatusOr<Identity> IdentityFor(const std::string& dir, const Claim& claim)
   Identity identity = stored.value_or(Identity{});
   if (identity.claim_digest == digest && identity.controller == claim.controller) return identity;
   if (identity.claim_digest != digest) {
-    identity = {.claim_digest = digest};
+    identity = {.claim_digest = digest, .is_new = !claim.machine_id.empty()};
     ASSIGN_OR_RETURN(identity.key_pem, pki::NewKey());
   }
   identity.controller = claim.controller;

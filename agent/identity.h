@@ -33,6 +33,8 @@ struct Identity {
   std::string certificate_pem;
   // As in EnrolResponse.
   bool permanent = false;
+  // The daemon has launched the host, and it has yet to start slurmd or to serve logins.
+  bool is_new = false;
 };
 
 std::shared_ptr<grpc::Channel> ChannelOf(const Identity& identity);

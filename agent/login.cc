@@ -44,7 +44,11 @@ absl::Status PublishSlurmConf(const std::string& conf_dir, const std::string& ro
   RETURN_IF_ERROR(WriteFile(top / "etc/profile.d/mgmt.sh",
                             absl::StrCat("# Written by mgmt-agent.\nexport SLURM_CONF=",
                                          ShellQuoted(conf_dir + "/slurm.conf"), "\n")));
-  return PointLink(top / "run/slurm/conf", conf_dir);
+  return LinkSlurmConf(conf_dir, root);
+}
+
+absl::Status LinkSlurmConf(const std::string& conf_dir, const std::string& root) {
+  return PointLink(std::filesystem::path(root) / "run/slurm/conf", conf_dir);
 }
 
 }  // namespace mgmt::agent

@@ -17,5 +17,7 @@ absl::Status InstallClient(const std::string& dir, const std::string& root,
 
 // Makes Slurm's commands find the configuration in `conf_dir`.
 absl::Status PublishSlurmConf(const std::string& conf_dir, const std::string& root);
+// The part of that which needs no login shell.
+absl::Status LinkSlurmConf(const std::string& conf_dir, const std::string& root);
 
 }  // namespace mgmt::agent

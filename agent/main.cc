@@ -57,8 +57,6 @@ void DeclareNodeOptions(CLI::App& role, NodeOptions& options) {
       ->envname("MGMT_AGENT_METADATA_URL");
   role.add_option("--serial-file", options.fact_sources.serial_file, "Where the serial is read")
       ->envname("MGMT_AGENT_SERIAL_FILE");
-  role.add_option("--root-dir", options.root_dir, "What /etc, /run and /usr/local are under")
-      ->envname("MGMT_AGENT_ROOT_DIR");
   role.add_option("--socket", options.socket, "Where a login node serves mgmt")
       ->envname("MGMT_SOCKET");
   role.add_option("--device-dir", options.device_dir, "Where GPU devices appear")
@@ -72,6 +70,8 @@ void DeclareNodeOptions(CLI::App& role, NodeOptions& options) {
       ->envname("MGMT_AGENT_START_MUNGE");
   role.add_option("--set-hostname", options.set_hostname, "Name the host after its Slurm node")
       ->envname("MGMT_AGENT_SET_HOSTNAME");
+  role.add_option("--manage-host", options.manage_host, "false takes no users and no steps")
+      ->envname("MGMT_AGENT_MANAGE_HOST");
   role.add_option("--service-manager", options.service_manager,
                   "What runs the agent and the image's munged")
       ->envname("MGMT_AGENT_SERVICE_MANAGER")
@@ -87,6 +87,17 @@ void DeclareControllerOptions(CLI::App& role, ControllerOptions& options) {
   role.add_option("--metadata-address", options.metadata_address,
                   "The metadata service to keep users from, or none");
   role.add_option("--daemon-user", options.daemon_user, "Who may reach it besides root");
+  role.add_flag("--manage-host", options.manage_host,
+                "Take users and steps from the daemon, which gives its user root here")
+      ->envname("MGMT_AGENT_MANAGE_HOST");
+}
+
+void DeclareHostOptions(CLI::App& role, std::string& root_dir, std::string& service_command) {
+  role.add_option("--root-dir", root_dir, "What /etc, /run and /usr/local are under")
+      ->envname("MGMT_AGENT_ROOT_DIR");
+  role.add_option("--service-command", service_command,
+                  "What steps run in place of systemctl, split at spaces")
+      ->envname("MGMT_AGENT_SERVICE_COMMAND");
 }
 
 // Ends the process after --help or a usage error.
@@ -101,6 +112,9 @@ Arguments ParseArguments(int argc, char** argv) {
   DeclareNodeClaim(*node, arguments);
   DeclareNodeOptions(*node, arguments.node);
   DeclareControllerOptions(*controller, arguments.controller);
+  DeclareHostOptions(*node, arguments.node.root_dir, arguments.node.service_command);
+  DeclareHostOptions(*controller, arguments.controller.root_dir,
+                     arguments.controller.service_command);
   for (CLI::App* role : {node, controller}) {
     role->add_option("--dir", arguments.dir, "Where the agent keeps its keys and files")
         ->take_last()

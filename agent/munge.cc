@@ -97,7 +97,8 @@ absl::Status EnsureMungeService(const MungeService& service, const std::string& 
 
 }  // namespace
 
-absl::Status Munge::Ensure(const std::string& key, const std::string& socket) {
+absl::Status Munge::Ensure(const std::string& key, const std::string& socket,
+                           const std::string& program) {
   if (key.empty()) return absl::FailedPreconditionError("the daemon sent no key");
   const std::string wanted = socket.empty() ? kDefaultMungeSocket : socket;
   if (systemd_ && !own_.Running()) {
@@ -108,10 +109,11 @@ absl::Status Munge::Ensure(const std::string& key, const std::string& socket) {
     }
   }
   uses_own_ = true;
-  return EnsureOwn(key, wanted);
+  return EnsureOwn(key, wanted, program);
 }
 
-absl::Status Munge::EnsureOwn(const std::string& key, const std::string& socket) {
+absl::Status Munge::EnsureOwn(const std::string& key, const std::string& socket,
+                              const std::string& program) {
   const std::string digest = Sha256Hex(absl::StrCat(socket, "\n", key));
   const bool running = own_.Running();
   if (!running && AcceptsConnections(socket)) {
@@ -121,7 +123,7 @@ absl::Status Munge::EnsureOwn(const std::string& key, const std::string& socket)
     RETURN_IF_ERROR(WriteFile(dir_ + "/munge.key", key, 0600));
     RETURN_IF_ERROR(MakeDirectories(std::filesystem::path(socket).parent_path()));
     // --force, because the socket's folder may belong to the packaged munged's user.
-    const Command command{.argv = {"munged", "--foreground", "--force", "--socket=" + socket,
+    const Command command{.argv = {program, "--foreground", "--force", "--socket=" + socket,
                                    "--key-file=" + dir_ + "/munge.key",
                                    "--pid-file=" + dir_ + "/munged.pid",
                                    "--seed-file=" + dir_ + "/munged.seed"}};

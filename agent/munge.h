@@ -15,13 +15,15 @@ class Munge {
       : dir_(dir), systemd_(systemd), own_(dir, "munged", owner) {}
 
   // Returns once a munged with this key serves the socket. One that already does is left alone.
-  absl::Status Ensure(const std::string& key, const std::string& socket);
+  absl::Status Ensure(const std::string& key, const std::string& socket,
+                      const std::string& program);
 
   // Whether a munged of the agent's own has ended since Ensure. systemd watches the other kind.
   bool Died() const { return uses_own_ && !own_.Running(); }
 
  private:
-  absl::Status EnsureOwn(const std::string& key, const std::string& socket);
+  absl::Status EnsureOwn(const std::string& key, const std::string& socket,
+                         const std::string& program);
 
   const std::string dir_;
   const bool systemd_;

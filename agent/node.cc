@@ -33,15 +33,18 @@ absl::Status RunNode(const std::string& dir, const std::string& hosts_file,
   std::thread(&NodeKeeper::Run, &keeper).detach();
   NodeTasks tasks(link, {.slurm_conf = keeper.slurm_conf(),
                          .read_facts = std::bind_front(&Facts::Refresh, &facts),
-                         .restart_slurmd = std::bind_front(&NodeKeeper::RestartSlurmd, &keeper)});
+                         .restart_slurmd = std::bind_front(&NodeKeeper::RestartSlurmd, &keeper),
+                         .step_task = std::bind_front(&HostKeeper::Perform, &keeper.host())});
 
   const auto greet = [&](v1::AgentHello& hello) {
     hello.set_takes_node_tasks(true);
+    hello.set_manages_host(options.manage_host);
     hello.set_processor(OwnProcessor());
     hello.set_client_digest(ClientDigest(dir));
     *hello.mutable_facts() = facts.ForHello();
   };
   const auto obey = [&](const v1::AgentOrder& order) {
+    keeper.host().Obey(order);
     if (order.has_assignment()) keeper.Assign(order.assignment());
     if (order.has_hosts()) ObeyHostTable(hosts_file, order.hosts());
     if (order.has_node_task()) tasks.Start(order.node_task());

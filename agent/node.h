@@ -24,6 +24,9 @@ struct NodeOptions {
   int gpu_wait_seconds = 120;
   bool start_munge = true;
   bool set_hostname = true;
+  bool manage_host = true;
+  // Split at spaces.
+  std::string service_command = "systemctl";
   // systemd or none.
   std::string service_manager;
 };

@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "agent/hardware.h"
 #include "agent/login.h"
@@ -24,6 +25,7 @@ namespace {
 constexpr absl::Duration kWatchInterval = absl::Seconds(1);
 // After this long without a failure, the next one is again repaired quickly.
 constexpr absl::Duration kSteadyNode = absl::Minutes(1);
+constexpr absl::Duration kLiveStepsWait = absl::Seconds(60);
 
 absl::Status SetHostname(const std::string& name) {
   char present[HOST_NAME_MAX + 1] = "";
@@ -49,11 +51,29 @@ bool WantsSlurmd(const v1::NodeAssignment& assignment) {
 }  // namespace
 
 NodeKeeper::NodeKeeper(const std::string& dir, const NodeOptions& options, Link& link)
-    : options_(options),
+    : dir_(dir),
+      options_(options),
       gpu_deadline_(absl::Now() + absl::Seconds(options.gpu_wait_seconds)),
       link_(link),
       munge_(dir, options.claim.machine_id, options.service_manager == "systemd"),
-      slurmd_(dir, options.claim.machine_id) {}
+      slurmd_(dir, options.claim.machine_id),
+      is_new_(link.identity().is_new),
+      host_(options.manage_host, StepOptions(dir), link) {}
+
+steps::Options NodeKeeper::StepOptions(const std::string& dir) {
+  return {.dir = dir,
+          .root_dir = options_.root_dir,
+          .service_command = absl::StrSplit(options_.service_command, ' ', absl::SkipEmpty()),
+          .slurm_conf = slurm_conf(),
+          .machine = options_.claim.machine_id,
+          .is_new = is_new_ && !slurmd_.Running(),
+          .gets_assignment = options_.token_file.empty(),
+          .readiness_changed = [this] {
+            const std::lock_guard lock(mutex_);
+            steps_moved_ = true;
+            work_arrived_.notify_one();
+          }};
+}
 
 void NodeKeeper::Assign(const v1::NodeAssignment& assignment) {
   const std::lock_guard lock(mutex_);
@@ -80,7 +100,12 @@ void NodeKeeper::Run() {
   absl::Status reported;
   for (bool fresh = true;;) {
     const absl::Status status = Apply();
+    const bool serves = status.ok() && !assignment_.retired();
+    if (serves) host_.engine().EnterService();
+    prepared_ |= serves;
     if (fresh || status != reported) Report(status);
+    // After the report, which a job may be waiting for.
+    if (serves && is_new_) RecordService();
     reported = status;
     for (std::promise<absl::Status>& restart : restarts_) restart.set_value(status);
     restarts_.clear();
@@ -93,10 +118,16 @@ void NodeKeeper::Run() {
 
 bool NodeKeeper::TakeWork(absl::Duration patience) {
   std::unique_lock lock(mutex_);
-  const auto arrived = [&] { return pending_ || !pending_restarts_.empty(); };
+  const auto arrived = [&] {
+    return pending_ || !pending_restarts_.empty() || (steps_moved_ && !assignment_.node().empty());
+  };
   if (!work_arrived_.wait_for(lock, absl::ToChronoMilliseconds(patience), arrived)) return false;
-  restarts_.swap(pending_restarts_);
+  std::ranges::move(pending_restarts_, std::back_inserter(restarts_));
+  pending_restarts_.clear();
+  steps_moved_ = false;
   if (!pending_) return true;
+  files_changed_ |= host_.engine().has_plan() && assignment_.files().SerializeAsString() !=
+                                                     pending_->files().SerializeAsString();
   assignment_ = *std::exchange(pending_, std::nullopt);
   struct sysinfo host{};
   booted_on_request_ = sysinfo(&host) == 0 && host.uptime < assignment_.requested_seconds_ago();
@@ -120,11 +151,45 @@ absl::Status NodeKeeper::Apply() {
     return absl::InvalidArgumentError(absl::StrCat("assignment: '", node, "' is no node's name"));
   }
   if (options_.set_hostname) RETURN_IF_ERROR(Annotate(SetHostname(node), "hostname"));
+  if (!prepared_) {
+    RETURN_IF_ERROR(PrepareHost());
+    // Steps can take long enough for the assignment to change.
+    if (host_.engine().has_plan() && TakeWork(absl::ZeroDuration())) return Apply();
+  }
+  // New files may name a script that a step is about to write.
+  if (std::exchange(files_changed_, false)) host_.engine().AwaitLiveSteps(kLiveStepsWait);
+  const SlurmPrograms programs = host_.programs();
+  slurmd_.Use(programs);
   if (options_.start_munge) {
-    RETURN_IF_ERROR(Annotate(
-        munge_.Ensure(assignment_.munge_key(), assignment_.files().munge_socket()), "munged"));
+    RETURN_IF_ERROR(
+        Annotate(munge_.Ensure(assignment_.munge_key(), assignment_.files().munge_socket(),
+                               programs.Find("munged")),
+                 "munged"));
   }
   return WantsSlurmd(assignment_) ? ServeJobs() : ServeLogins();
+}
+
+absl::Status NodeKeeper::PrepareHost() {
+  const bool has_steps = host_.engine().has_plan();
+  // Steps may read slurm.conf.
+  if (has_steps && is_new_ && !slurmd_.Running()) {
+    RETURN_IF_ERROR(Annotate(slurmd_.Configure(SlurmFiles()), "files"));
+  }
+  RETURN_IF_ERROR(host_.AwaitReady(assignment_.node()));
+  // They may also have installed the GPUs' driver.
+  if (has_steps && !std::exchange(gpus_awaited_, true)) {
+    gpu_deadline_ = absl::Now() + absl::Seconds(options_.gpu_wait_seconds);
+  }
+  return absl::OkStatus();
+}
+
+void NodeKeeper::RecordService() {
+  Identity identity = link_.identity();
+  identity.is_new = false;
+  const absl::Status stored = StoreIdentity(dir_, identity);
+  is_new_ = !stored.ok();
+  if (is_new_)
+    log::Error("cannot record that the host is in service", {{"cause", stored.message()}});
 }
 
 absl::Status NodeKeeper::ServeLogins() {
@@ -142,14 +207,21 @@ absl::Status NodeKeeper::ServeJobs() {
   RETURN_IF_ERROR(Annotate(gpus.status(), "hardware"));
   RETURN_IF_ERROR(Annotate(MakeSlurmdDirectories(assignment_), "files"));
   RETURN_IF_ERROR(Annotate(WriteSlurmFiles(*gpus), "files"));
+  // pam_slurm_adopt has no other way to find them. Jobs do without.
+  if (host_.engine().has_plan()) LinkSlurmConf(slurmd_.conf_dir(), options_.root_dir).IgnoreError();
   return Annotate(restarts_.empty() ? slurmd_.Ensure(assignment_, booted_on_request_)
                                     : slurmd_.Start(assignment_, booted_on_request_),
                   "slurmd");
 }
 
-absl::Status NodeKeeper::WriteSlurmFiles(const std::vector<std::string>& gpus) {
+std::map<std::string, std::string> NodeKeeper::SlurmFiles() const {
   std::map<std::string, std::string> files;
   for (const auto& file : assignment_.files().files()) files[file.name()] = file.content();
+  return files;
+}
+
+absl::Status NodeKeeper::WriteSlurmFiles(const std::vector<std::string>& gpus) {
+  std::map<std::string, std::string> files = SlurmFiles();
   if (!files.contains("gres.conf")) {
     ASSIGN_OR_RETURN(files["gres.conf"], GresConf(assignment_, gpus));
   }

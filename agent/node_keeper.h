@@ -3,10 +3,12 @@
 
 #include <condition_variable>
 #include <future>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <vector>
 
+#include "agent/host_keeper.h"
 #include "agent/link.h"
 #include "agent/munge.h"
 #include "agent/node.h"
@@ -26,24 +28,36 @@ class NodeKeeper {
   // Applies the assignment again, with a new slurmd that claims no boot.
   absl::Status RestartSlurmd(absl::Duration timeout);
   std::string slurm_conf() const { return slurmd_.conf_dir() + "/slurm.conf"; }
+  HostKeeper& host() { return host_; }
 
  private:
+  steps::Options StepOptions(const std::string& dir);
   bool TakeWork(absl::Duration patience);
   bool WatchDaemons();
   absl::Status Apply();
+  absl::Status PrepareHost();
+  void RecordService();
   absl::Status ServeLogins();
   absl::Status ServeJobs();
+  std::map<std::string, std::string> SlurmFiles() const;
   absl::Status WriteSlurmFiles(const std::vector<std::string>& gpus);
   void Report(const absl::Status& status);
 
+  const std::string dir_;
   const NodeOptions options_;
-  const absl::Time gpu_deadline_;
+  absl::Time gpu_deadline_;
   Link& link_;
   Munge munge_;
   Slurmd slurmd_;
   v1::NodeAssignment assignment_;
   bool booted_on_request_ = false;
   bool relays_ = false;
+  // As the identity on disk has it.
+  bool is_new_;
+  // This agent has had the host in service, so no step can keep slurmd from starting.
+  bool prepared_ = false;
+  bool files_changed_ = false;
+  bool gpus_awaited_ = false;
   std::vector<std::promise<absl::Status>> restarts_;
 
   std::mutex mutex_;
@@ -52,6 +66,10 @@ class NodeKeeper {
   std::optional<v1::NodeAssignment> pending_;
   std::vector<std::promise<absl::Status>> pending_restarts_;
   bool assigned_slurmd_ = false;
+  bool steps_moved_ = false;
+
+  // Last, since it calls back.
+  HostKeeper host_;
 };
 
 }  // namespace mgmt::agent

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "agent/bounded_run.h"
+#include "agent/task_result.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -13,15 +14,6 @@ namespace mgmt::agent {
 namespace {
 
 constexpr size_t kMostNodeTasks = 64;
-
-v1::NodeTaskResult TaskResultOf(const absl::Status& status) {
-  v1::NodeTaskResult result;
-  result.set_outcome(status.ok()                        ? v1::NodeTaskResult::EXITED
-                     : absl::IsDeadlineExceeded(status) ? v1::NodeTaskResult::TIMED_OUT
-                                                        : v1::NodeTaskResult::FAILED);
-  result.set_error(OneLine(status.message()));
-  return result;
-}
 
 }  // namespace
 
@@ -44,6 +36,12 @@ void NodeTasks::Cancel(int64_t id) {
 
 v1::NodeTaskResult NodeTasks::Perform(const v1::NodeTask& task, const std::stop_token& stop) const {
   const absl::Duration timeout = absl::Milliseconds(task.timeout_ms());
+  if (task.kind() == v1::NodeTask::RERUN_STEPS || task.kind() == v1::NodeTask::READ_STEP_OUTPUT) {
+    return abilities_.step_task(task, stop);
+  }
+  if (!abilities_.read_facts) {
+    return TaskResultOf(absl::PermissionDeniedError("the controller's agent takes no such task"));
+  }
   if (task.kind() == v1::NodeTask::READ_FACTS) return TaskResultOf(abilities_.read_facts());
   if (task.kind() == v1::NodeTask::RESTART_SLURMD) {
     return TaskResultOf(abilities_.restart_slurmd(timeout));

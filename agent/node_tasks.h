@@ -19,8 +19,10 @@ class NodeTasks {
   struct Abilities {
     // Commands get it as SLURM_CONF once it exists.
     std::string slurm_conf;
+    // The controller's agent has neither these two nor RUN.
     std::function<absl::Status()> read_facts;
     std::function<absl::Status(absl::Duration timeout)> restart_slurmd;
+    std::function<v1::NodeTaskResult(const v1::NodeTask&, const std::stop_token&)> step_task;
   };
 
   NodeTasks(Link& link, Abilities abilities) : link_(link), abilities_(std::move(abilities)) {}

@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "agent/folder.h"
 #include "agent/names.h"
 #include "base/digest.h"
 #include "base/files.h"
@@ -20,17 +21,6 @@
 
 namespace mgmt::agent {
 namespace {
-
-// Empty when the folder cannot be read, or vanishes meanwhile.
-std::vector<std::filesystem::path> FolderEntries(const std::string& dir) {
-  std::vector<std::filesystem::path> paths;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(dir, error), end; !error && entry != end;
-       entry.increment(error)) {
-    paths.push_back(entry->path());
-  }
-  return paths;
-}
 
 // slurmd opens its port after loading every plugin and setting its signal handlers. Looking at its
 // own sockets needs no port number, and is not fooled by another process on that port.
@@ -122,9 +112,14 @@ absl::Status Slurmd::Ensure(const v1::NodeAssignment& assignment, bool booted_on
 absl::Status Slurmd::Start(const v1::NodeAssignment& assignment, bool booted_on_request) {
   const int64_t generation = assignment.slurmd_generation();
   const int64_t earlier = process_.note().generation;
+  Command command{.env = {{"SLURM_CONF", conf_dir_ + "/slurm.conf"}}};
+  ASSIGN_OR_RETURN(command.argv, programs_.LimitWords());
+  command.argv.push_back(programs_.Find("slurmd"));
+  // They come first, so that ours win.
+  const std::vector<std::string>& options = programs_.slurmd_options;
+  command.argv.insert(command.argv.end(), options.begin(), options.end());
   // -s moves it to its log folder, as when it runs as a daemon.
-  Command command{.argv = {"slurmd", "-D", "-s", "-N", assignment.node()},
-                  .env = {{"SLURM_CONF", conf_dir_ + "/slurm.conf"}}};
+  command.argv.insert(command.argv.end(), {"-D", "-s", "-N", assignment.node()});
   if (assignment.role() == v1::NodeAssignment::PERMANENT) {
     ASSIGN_OR_RETURN(const std::string settings, DynamicNodeSettings(assignment));
     command.argv.insert(command.argv.end(), {"-Z", "--conf", settings});

@@ -6,6 +6,7 @@
 
 #include "absl/status/status.h"
 #include "agent/background.h"
+#include "agent/slurm_programs.h"
 #include "mgmt/v1/agent.pb.h"
 
 namespace mgmt::agent {
@@ -26,6 +27,9 @@ class Slurmd {
   // for each new generation, except the first on a host that has booted since Slurm asked for it.
   absl::Status Start(const v1::NodeAssignment& assignment, bool booted_on_request);
 
+  // For the next start.
+  void Use(SlurmPrograms programs) { programs_ = std::move(programs); }
+
   bool Running() const { return process_.Running(); }
   const std::string& conf_dir() const { return conf_dir_; }
 
@@ -34,6 +38,7 @@ class Slurmd {
 
   const std::string conf_dir_;
   Background process_;
+  SlurmPrograms programs_;
   // Of the files on disk.
   std::string digest_;
 };

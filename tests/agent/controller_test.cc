@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/pki.h"
 #include "tests/agent/fake_daemon.h"
+#include "tests/agent/steps_rig.h"
 
 namespace mgmt::agent {
 namespace {
@@ -67,6 +68,34 @@ TEST_CASE("The controller's agent enrols, hands over the munge key, and obeys") 
   rig.daemon.Send(order);
   CHECK_CONTAINS(rig.daemon.AwaitReport().task_result().error(), "mkdir exited with 1");
   CHECK_CONTAINS(RunChecked(rig.Agent()).status().message(), "another agent already runs");
+}
+
+TEST_CASE("The controller's agent takes steps only with --manage-host, and never a command") {
+  ControllerRig rig;
+  const bool manages = GENERATE(false, true);
+  Command agent = rig.Agent();
+  agent.argv.insert(agent.argv.end(), {"--root-dir", rig.dir / "root"});
+  if (manages) agent.argv.push_back("--manage-host");
+  rig.agent.emplace(agent, rig.dir / "log");
+  const v1::AgentHello hello = rig.daemon.AwaitHello();
+  CHECK(hello.manages_host() == manages);
+  CHECK(hello.takes_node_tasks() == manages);
+
+  v1::AgentOrder order;
+  order.mutable_node_task()->set_kind(v1::NodeTask::RUN);
+  order.mutable_node_task()->add_argv("true");
+  rig.daemon.Send(order);
+  CHECK_CONTAINS(rig.daemon.AwaitReport().node_task_result().error(), "takes no such task");
+
+  *order.mutable_plan()->add_steps() = TracedStep(rig.dir, "planned");
+  rig.daemon.Send(order);
+  while (manages && StatesOf(rig.daemon.AwaitReport().host()) != "planned:DONE") continue;
+  order.mutable_task()->set_kind(v1::Task::RUN_STEPS);
+  *order.mutable_task()->add_steps() = TracedStep(rig.dir, "asked");
+  rig.daemon.Send(order);
+  const v1::TaskResult result = rig.daemon.AwaitReport().task_result();
+  CHECK(absl::StrContains(result.error(), "--manage-host") != manages);
+  CHECK(ContentOf(rig.dir / "trace") == (manages ? "planned asked " : "missing"));
 }
 
 TEST_CASE("The token is needed once, and only a different one leads to another enrolment") {

@@ -44,6 +44,9 @@ const char kBuiltInClusterFile[] = R"(queues:
 
 namespace {
 
+constexpr char kDefaultClusterName[] = "sandbox";
+constexpr size_t kMaxClusterNameLength = 40;
+
 // Aliases let a small file stand for an endless one.
 constexpr int kMaxYamlDepth = 32;
 constexpr size_t kMaxYamlBytes = 64 << 20;
@@ -95,6 +98,18 @@ bool LooksLikeRegion(const std::string& text) {
          });
 }
 
+// Null where `parent` is no map or lacks the key.
+const nlohmann::json& Child(const nlohmann::json& parent, const char* key) {
+  static const nlohmann::json kNothing;
+  return parent.contains(key) ? parent[key] : kNothing;
+}
+
+bool SaysYes(const nlohmann::json& value) {
+  bool yes = false;
+  return value.is_string() &&
+         YAML::convert<bool>::decode(YAML::Node(value.get<std::string>()), yes) && yes;
+}
+
 }  // namespace
 
 absl::StatusOr<nlohmann::json> YamlToJson(const std::string& yaml) {
@@ -120,6 +135,36 @@ std::optional<std::string> RegionOf(const nlohmann::json& cluster_file) {
 
 bool DeclaresClusters(const nlohmann::json& cluster_file) {
   return cluster_file.contains("clusters") && !cluster_file["clusters"].empty();
+}
+
+bool NeedsAccounting(const nlohmann::json& cluster_file) {
+  const nlohmann::json& slurm = Child(cluster_file, "slurm");
+  if (cluster_file.contains("accounting") || SaysYes(Child(slurm, "slurmdbd")) ||
+      SaysYes(Child(slurm, "database"))) {
+    return true;
+  }
+  for (const nlohmann::json& user : Child(cluster_file, "users")) {
+    if (!Child(user, "accounts").empty()) return true;
+  }
+  return false;
+}
+
+bool IsClusterName(const std::string& name) {
+  return !name.empty() && name.size() <= kMaxClusterNameLength &&
+         std::ranges::all_of(name,
+                             [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_'; });
+}
+
+std::string ClusterNameOf(const nlohmann::json& cluster_file) {
+  const nlohmann::json& declared = Child(Child(cluster_file, "slurm"), "cluster_name");
+  const nlohmann::json& clusters = Child(Child(cluster_file, "accounting"), "clusters");
+  std::string name;
+  if (declared.is_string()) {
+    name = declared.get<std::string>();
+  } else if (clusters.is_object() && !clusters.empty() && !clusters.contains(kDefaultClusterName)) {
+    name = clusters.begin().key();
+  }
+  return IsClusterName(name) ? name : kDefaultClusterName;
 }
 
 }  // namespace mgmt::sandbox

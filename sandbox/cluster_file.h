@@ -21,4 +21,13 @@ std::optional<std::string> RegionOf(const nlohmann::json& cluster_file);
 // Whether the file has permanent nodes, or may get some.
 bool DeclaresClusters(const nlohmann::json& cluster_file);
 
+// Whether the file cannot be applied without slurmdbd.
+bool NeedsAccounting(const nlohmann::json& cluster_file);
+
+// Whether slurm.conf can hold it as the ClusterName.
+bool IsClusterName(const std::string& name);
+
+// slurm.cluster_name, or else a cluster of `accounting`, or else "sandbox".
+std::string ClusterNameOf(const nlohmann::json& cluster_file);
+
 }  // namespace mgmt::sandbox

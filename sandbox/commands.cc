@@ -9,14 +9,60 @@
 #include "base/status.h"
 #include "sandbox/cloud/emulator.h"
 #include "sandbox/control.h"
+#include "sandbox/disks.h"
 #include "sandbox/exec.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/lock.h"
+#include "sandbox/units.h"
 
 namespace mgmt::sandbox {
+namespace {
+
+// Resolves those that the user named, and adds the ones that are always shared.
+absl::Status CompleteSharedFolders(const Layout& layout, std::vector<std::string>& folders) {
+  std::error_code error;
+  for (std::string& folder : folders) {
+    folder = std::filesystem::canonical(folder, error);
+    if (folder == "/") return absl::InvalidArgumentError("--share cannot take all of /");
+  }
+  folders.push_back(layout.dir());
+  const std::string current = std::filesystem::current_path(error);
+  if (!error && IsUsersFolder(current)) folders.push_back(current);
+  // Through an overlay, the kernel would let a linker write into a program that runs.
+  const std::string programs = std::filesystem::path(BesideProgram("mgmt")).parent_path();
+  if (IsUsersFolder(programs)) folders.push_back(programs);
+  // Other users need slurm.conf, and temporary folders are made closed to them.
+  std::filesystem::permissions(
+      layout.dir(), std::filesystem::perms::group_exec | std::filesystem::perms::others_exec,
+      std::filesystem::perm_options::add, error);
+  return absl::OkStatus();
+}
+
+absl::Status FindSibling(const std::string& other_dir, const Layout& own, UpOptions& options) {
+  ASSIGN_OR_RETURN(const Layout other, Layout::Open(other_dir));
+  const pid_t keeper = FindHolder(other, Role::kSandbox).value_or(0);
+  if (keeper == 0) return NotRunningError(other);
+  ASSIGN_OR_RETURN(
+      const std::string text,
+      SendRequest(other.control_socket(), {"sibling", options.cluster_name, own.dir()}));
+  const nlohmann::json reply = nlohmann::json::parse(text, nullptr, false);
+  if (!reply.is_object()) return absl::DataLossError("its answer is damaged");
+  if (reply.value("namespaces", true) && !options.namespaces) {
+    return absl::FailedPreconditionError("it has namespaces, so leave out --no-namespaces");
+  }
+  options.namespaces = reply.value("namespaces", true);
+  ASSIGN_OR_RETURN(std::string munge_key, ReadFile(other.munge_key()));
+  options.joined = Joined{.keeper = keeper,
+                          .munge_key = std::move(munge_key),
+                          .slurmdbd_port = reply.value("port", 0),
+                          .number = reply.value("number", 0)};
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 absl::Status UpCommand(const std::string& dir, UpOptions options,
-                       const std::string& slurm_conf_file) {
+                       const std::string& slurm_conf_file, const std::string& join) {
   if (!slurm_conf_file.empty()) {
     ASSIGN_OR_RETURN(options.slurm_lines, ReadFile(slurm_conf_file));
   }
@@ -36,10 +82,22 @@ absl::Status UpCommand(const std::string& dir, UpOptions options,
       return absl::FailedPreconditionError(file + " is in a folder that `up` empties: move it");
     }
   }
+  if (FindHolder(layout, Role::kSandbox)) {
+    return absl::AlreadyExistsError("a sandbox is already running in " + layout.dir());
+  }
+  RETURN_IF_ERROR(CompleteSharedFolders(layout, options.shared));
+  if (!join.empty())
+    RETURN_IF_ERROR(Annotate(FindSibling(join, layout, options), "cannot join " + join));
   if (!options.namespaces)
     std::cerr
         << "mgmt-sandbox: no namespaces, so nodes use loopback ports and none can be permanent\n";
-  RETURN_IF_ERROR(Up(layout, std::move(options)));
+  const absl::Status started = Up(layout, options);
+  if (const absl::StatusOr<std::string> cause = ReadFile(layout.no_isolation());
+      cause.ok() && options.slurm) {
+    std::cerr << "mgmt-sandbox: hosts are not isolated from this one (" << *cause
+              << "), so their agents apply no set-up steps, users or roles\n";
+  }
+  RETURN_IF_ERROR(started);
   if (isatty(STDERR_FILENO)) {
     std::cerr << "The sandbox is up, and logs to " << layout.Log("") << "\nTry:  mgmt-sandbox exec "
               << dir << " -- mgmt status\n";
@@ -56,9 +114,14 @@ absl::Status DownCommand(const std::string& dir) {
 }
 
 absl::StatusOr<int> ExecCommand(const std::string& dir, const std::string& node,
-                                const std::vector<std::string>& command) {
+                                const std::string& user, const std::vector<std::string>& command) {
   ASSIGN_OR_RETURN(const Layout layout, Layout::Open(dir));
-  return Exec(layout, node, command);
+  return Exec(layout, node, user, command);
+}
+
+absl::StatusOr<int> ServiceCommand(const std::string& dir, const std::vector<std::string>& words) {
+  ASSIGN_OR_RETURN(const Layout layout, Layout::Open(dir));
+  return Systemctl(layout, words);
 }
 
 absl::Status ListCommand(const std::string& dir, const std::string& what) {

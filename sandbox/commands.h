@@ -10,12 +10,13 @@
 
 namespace mgmt::sandbox {
 
-// `slurm_conf_file` holds the site's own lines. It may be empty.
+// `slurm_conf_file` holds the site's own lines, and `join` is another sandbox. Both may be empty.
 absl::Status UpCommand(const std::string& dir, UpOptions options,
-                       const std::string& slurm_conf_file);
+                       const std::string& slurm_conf_file, const std::string& join);
 absl::Status DownCommand(const std::string& dir);
 absl::StatusOr<int> ExecCommand(const std::string& dir, const std::string& node,
-                                const std::vector<std::string>& command);
+                                const std::string& user, const std::vector<std::string>& command);
+absl::StatusOr<int> ServiceCommand(const std::string& dir, const std::vector<std::string>& words);
 
 // These two also work after `down`. `what` is instances or resources.
 absl::Status ListCommand(const std::string& dir, const std::string& what);

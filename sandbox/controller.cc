@@ -6,7 +6,9 @@
 #include "absl/strings/match.h"
 #include "base/digest.h"
 #include "base/status.h"
+#include "sandbox/accounting.h"
 #include "sandbox/control.h"
+#include "sandbox/units.h"
 
 namespace mgmt::sandbox {
 namespace {
@@ -36,15 +38,21 @@ std::vector<std::string> MungedWords(const Site& site) {
 
 std::vector<std::string> AgentWords(const Site& site) {
   const Layout& layout = site.layout;
-  return {BesideProgram("mgmt-agent"),
-          "controller",
-          "--dir=" + layout.agent_dir(),
-          "--token-file=" + layout.agent_token(),
-          "--munge-key-file=" + layout.munge_key(),
-          "--restart-slurmctld=mgmt-sandbox restart " + layout.dir() + " slurmctld",
-          "--metadata-address=none",
-          "--daemon-user=" + site.user,
-          site.options.namespaces ? "--hosts-file=/etc/hosts" : "--hosts-file=none"};
+  std::vector<std::string> words = {
+      BesideProgram("mgmt-agent"),
+      "controller",
+      "--dir=" + layout.agent_dir(),
+      "--token-file=" + layout.agent_token(),
+      "--munge-key-file=" + layout.munge_key(),
+      "--restart-slurmctld=mgmt-sandbox restart " + layout.dir() + " slurmctld",
+      "--metadata-address=none",
+      "--daemon-user=" + site.user,
+      site.options.namespaces ? "--hosts-file=/etc/hosts" : "--hosts-file=none"};
+  if (site.isolated) {
+    words.insert(words.end(),
+                 {"--manage-host", "--service-command=mgmt-sandbox service " + layout.dir()});
+  }
+  return words;
 }
 
 }  // namespace
@@ -53,15 +61,35 @@ Controller::Controller(Site site)
     : site_(std::move(site)),
       munged_(InSite(MungedWords(site_)), site_.layout.Log("munged.log"),
               [this] { return ConnectToSocket(site_.munge_socket()).ok(); }),
+      database_(
+          "mariadbd", [this] { return PrepareDatabase(site_); }, site_.layout.Log("mariadb.log"),
+          [this] { return LoopbackPortAccepts(site_.ports.database); }),
+      slurmdbd_(
+          "slurmdbd", [this] { return PrepareSlurmdbd(site_); },
+          site_.layout.Log("slurmdbd.stderr"),
+          [this] { return LoopbackPortAccepts(site_.ports.slurmdbd); }),
       slurmctld_(InSite({"slurmctld", "-D", "-i"}), site_.layout.Log("slurmctld.stderr"),
                  [this] { return SlurmctldAnswers(); }),
+      // As for systemd, it has started once it runs.
+      slurmrestd_(
+          "slurmrestd", [this] { return PrepareSlurmrestd(); }, site_.layout.Log("slurmrestd.log"),
+          [] { return true; }),
       mgmtd_(InSite({BesideProgram("mgmtd"), "--config", site_.layout.settings()}),
              site_.layout.Log("mgmtd.log"), [this] { return PartIsOk("database").has_value(); }),
       agent_(InSite(AgentWords(site_)), site_.layout.Log("agent.log"),
              [this] { return PartIsOk("controller agent").value_or(false); }) {}
 
 Command Controller::InSite(std::vector<std::string> argv) const {
-  return {.argv = std::move(argv), .env = site_.Environment()};
+  Command command{.argv = std::move(argv), .env = site_.Environment()};
+  if (site_.isolated) command.env["PATH"] = absl::StrCat(kStandInFolder, ":", SearchPath());
+  return command;
+}
+
+absl::StatusOr<Command> Controller::PrepareSlurmrestd() const {
+  ASSIGN_OR_RETURN(const std::string unit, ReadFile("/etc/systemd/system/slurmrestd.service"));
+  ASSIGN_OR_RETURN(Command command, CommandOfUnit(unit));
+  command.env["SLURM_CONF"] = site_.layout.slurm_conf();
+  return command;
 }
 
 // Clients retry slowly while nothing listens, so each check tries the socket first.
@@ -90,10 +118,13 @@ absl::Status Controller::WriteSiteFiles() const {
   RETURN_IF_ERROR(MakeDirectories(site_.run_dir + "/mgmt"));
   RETURN_IF_ERROR(WriteFile(layout.environment(), nlohmann::json(site_.Environment()).dump()));
   RETURN_IF_ERROR(WriteFile(layout.settings(), site_.DaemonSettings()));
+  if (site_.isolated) RETURN_IF_ERROR(WriteSystemctl(layout, kStandInFolder));
   if (!site_.options.slurm) return absl::OkStatus();
   RETURN_IF_ERROR(MakeDirectories(layout.managed_dir()));
   RETURN_IF_ERROR(MakeDirectories(layout.slurm_state_dir()));
-  RETURN_IF_ERROR(WriteFile(layout.munge_key(), RandomHex(kMungeKeyBytes), 0600));
+  const std::optional<Joined>& joined = site_.options.joined;
+  RETURN_IF_ERROR(
+      WriteFile(layout.munge_key(), joined ? joined->munge_key : RandomHex(kMungeKeyBytes), 0600));
   RETURN_IF_ERROR(
       WriteFile(std::filesystem::path(layout.slurm_conf()).replace_filename("gres.conf"),
                 absl::StrCat("Include ", layout.managed_dir(), "/gres.conf\n")));
@@ -111,6 +142,10 @@ absl::Status Controller::Start() {
   RETURN_IF_ERROR(WriteSiteFiles());
   if (!site_.options.slurm) return mgmtd_.Start();
   RETURN_IF_ERROR(munged_.Start());
+  if (site_.options.accounting) {
+    RETURN_IF_ERROR(database_.Start());
+    RETURN_IF_ERROR(slurmdbd_.Start());
+  }
   // It creates the file that slurm.conf includes.
   RETURN_IF_ERROR(mgmtd_.Start());
   // Otherwise the first apply that brings nodes has the agent start it.
@@ -141,17 +176,44 @@ absl::Status Controller::AwaitClusters() const {
                  "the permanent nodes did not all join");
 }
 
-absl::Status Controller::Control(const std::string& action, const std::string& daemon) {
-  if (daemon != "mgmtd" && (daemon != "slurmctld" || !site_.options.slurm)) {
-    return absl::NotFoundError("this sandbox has no " + daemon);
+absl::StatusOr<Service*> Controller::FindDaemon(const std::string& daemon) {
+  const std::string lack = "this sandbox has no " + daemon;
+  if (daemon == "mgmtd") return &mgmtd_;
+  if (!site_.options.slurm) return absl::NotFoundError(lack);
+  if (daemon == "munge") return &munged_;
+  if (daemon == "slurmctld") return &slurmctld_;
+  if (daemon == "slurmrestd" && site_.isolated) return &slurmrestd_;
+  if (daemon != "slurmdbd" && daemon != "mariadb") return absl::NotFoundError(lack);
+  if (site_.options.accounting) return daemon == "slurmdbd" ? &slurmdbd_ : &database_;
+  return absl::NotFoundError(lack + (site_.options.joined
+                                         ? " of its own, since it was started with --join"
+                                         : ": start it anew with `mgmt-sandbox up --accounting`"));
+}
+
+absl::StatusOr<std::string> Controller::Control(const std::string& action,
+                                                const std::string& daemon) {
+  const absl::StatusOr<Service*> found = FindDaemon(daemon);
+  const auto running = [&] { return found.ok() && (*found)->IsRunning(); };
+  if (action == "is-active") return running() ? "active\n" : "inactive\n";
+  if ((action == "stop" || action == "try-restart") && !running()) return "";
+  RETURN_IF_ERROR(found.status());
+  Service& service = **found;
+  if (action == "start") {
+    RETURN_IF_ERROR(service.Start());
+  } else if (action == "restart" || action == "try-restart") {
+    RETURN_IF_ERROR(service.Restart());
+  } else if (action == "reload") {
+    RETURN_IF_ERROR(service.Reload());
+  } else if (action == "pause") {
+    RETURN_IF_ERROR(service.Pause());
+  } else if (action == "stop") {
+    service.Stop();
+  } else if (action == "kill") {
+    service.Kill();
+  } else {
+    return absl::InvalidArgumentError("unknown action " + action);
   }
-  Service& service = daemon == "mgmtd" ? mgmtd_ : slurmctld_;
-  if (action == "start") return service.Start();
-  if (action == "restart") return service.Restart();
-  if (action == "pause") return service.Pause();
-  if (action != "kill") return absl::InvalidArgumentError("unknown action " + action);
-  service.Kill();
-  return absl::OkStatus();
+  return "";
 }
 
 }  // namespace mgmt::sandbox

@@ -1,4 +1,4 @@
-// The daemons of the sandbox's controller: munged, slurmctld, mgmtd and its agent.
+// The daemons of the sandbox's controller: munged, Slurm's, MariaDB, mgmtd and its agent.
 #pragma once
 
 #include <optional>
@@ -20,8 +20,8 @@ class Controller {
   // Returns when every cluster is at its size. An error holds the message of `mgmt wait`.
   absl::Status AwaitClusters() const;
 
-  // `action` is kill, pause, start or restart, and `daemon` is mgmtd or slurmctld. Thread-safe.
-  absl::Status Control(const std::string& action, const std::string& daemon);
+  // `action` is kill, pause or a verb of systemctl. Only is-active has a reply. Thread-safe.
+  absl::StatusOr<std::string> Control(const std::string& action, const std::string& daemon);
 
  private:
   Command InSite(std::vector<std::string> argv) const;
@@ -29,6 +29,9 @@ class Controller {
   absl::Status RunMgmt(std::vector<std::string> words, absl::string_view failure) const;
   absl::Status WriteSiteFiles() const;
   absl::Status StartAgent();
+  // NOT_FOUND says what would give the sandbox that daemon.
+  absl::StatusOr<Service*> FindDaemon(const std::string& daemon);
+  absl::StatusOr<Command> PrepareSlurmrestd() const;
 
   bool SlurmctldAnswers() const;
   // Whether `mgmt status` shows the part as well. Nothing when mgmtd does not answer.
@@ -36,7 +39,10 @@ class Controller {
 
   const Site site_;
   Service munged_;
+  Service database_;
+  Service slurmdbd_;
   Service slurmctld_;
+  Service slurmrestd_;
   Service mgmtd_;
   Service agent_;
 };

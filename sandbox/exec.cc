@@ -1,19 +1,24 @@
 #include "sandbox/exec.h"
 
 #include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include <cstring>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/ascii.h"
 #include "base/process.h"
 #include "base/status.h"
 #include "sandbox/control.h"
+#include "sandbox/disks.h"
 #include "sandbox/keeper.h"
 #include "sandbox/lock.h"
+#include "sandbox/mounts.h"
 #include "sandbox/namespaces.h"
 #include "sandbox/site.h"
 
@@ -82,9 +87,42 @@ pid_t ForkCommand(const std::vector<std::string>& command, const sigset_t& mask)
   _exit(error == ENOENT ? 127 : 126);
 }
 
-absl::StatusOr<int> ExecInNamespaces(const std::string& process,
-                                     const std::vector<std::string>& command) {
-  RETURN_IF_ERROR(JoinNamespaces(process));
+absl::Status BecomeUser(const std::string& name) {
+  if (name.empty()) return absl::OkStatus();
+  const passwd* user = getpwnam(name.c_str());
+  if (user == nullptr) return absl::NotFoundError("that host has no user " + name);
+  if (user->pw_uid == geteuid()) return absl::OkStatus();
+  setenv("HOME", user->pw_dir, 1);
+  for (const char* variable : {"USER", "LOGNAME"}) setenv(variable, name.c_str(), 1);
+  const uid_t uid = user->pw_uid;
+  const gid_t gid = user->pw_gid;
+  if (initgroups(name.c_str(), gid) != 0 || setgid(gid) != 0 || setuid(uid) != 0) {
+    return SystemError("only root's sandbox runs commands as " + name);
+  }
+  const char* conf = getenv("SLURM_CONF");
+  if (conf != nullptr && access(conf, R_OK) != 0 && errno == EACCES) {
+    return absl::PermissionDeniedError(absl::StrCat(
+        name, " cannot reach ", conf, ": put the sandbox in a folder that others may enter"));
+  }
+  return absl::OkStatus();
+}
+
+// What a command or its jobs write to the working directory must be the host's.
+absl::Status ShareWorkingDirectory(const Layout& layout, const std::string& sandbox) {
+  std::error_code error;
+  const std::string folder = std::filesystem::current_path(error);
+  if (error || std::filesystem::equivalent(folder, sandbox + "/root" + folder, error)) {
+    return absl::OkStatus();
+  }
+  if (IsUsersFolder(folder))
+    return SendRequest(layout.control_socket(), {"share", folder}).status();
+  if (isatty(STDERR_FILENO)) {
+    fprintf(stderr, "mgmt-sandbox: what is written to %s stays in the sandbox\n", folder.c_str());
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int> ExecInNamespaces(const std::vector<std::string>& command) {
   const sigset_t mask = HoldSignals();
   const pid_t child = ForkCommand(command, mask);
   if (child < 0) return SystemError("cannot start a process in the sandbox");
@@ -137,7 +175,7 @@ absl::StatusOr<int> ExecUnderKeeper(const Layout& layout, const std::vector<std:
 
 }  // namespace
 
-absl::StatusOr<int> Exec(const Layout& layout, const std::string& node,
+absl::StatusOr<int> Exec(const Layout& layout, const std::string& node, const std::string& user,
                          const std::vector<std::string>& command) {
   const std::optional<pid_t> sandbox = FindHolder(layout, Role::kSandbox);
   if (!sandbox) return NotRunningError(layout);
@@ -145,9 +183,13 @@ absl::StatusOr<int> Exec(const Layout& layout, const std::string& node,
   std::string process = absl::StrCat("/proc/", *sandbox);
   ASSIGN_OR_RETURN(const nlohmann::json administrators,
                    ParseObject(ReadFile(layout.environment())));
+  const bool isolated = access(layout.no_isolation().c_str(), F_OK) != 0;
+  if (isolated) RETURN_IF_ERROR(ShareWorkingDirectory(layout, process));
   if (node.empty()) {
     SetVariables(administrators);
-    setenv("PATH", SearchPath().c_str(), 1);
+    setenv("PATH",
+           absl::StrCat(isolated ? kStandInFolder : "", isolated ? ":" : "", SearchPath()).c_str(),
+           1);
   } else {
     ASSIGN_OR_RETURN(nlohmann::json machine,
                      ParseObject(SendRequest(layout.control_socket(), {"machine", node})));
@@ -157,8 +199,19 @@ absl::StatusOr<int> Exec(const Layout& layout, const std::string& node,
     if (machine["keeper"].is_number())
       absl::StrAppend(&process, "/root/proc/", machine["keeper"].dump());
   }
-  return SharesNamespace(process, "pid") ? ExecUnderKeeper(layout, command)
-                                         : ExecInNamespaces(process, command);
+  if (SharesNamespace(process, "pid")) {
+    if (!user.empty()) {
+      return absl::FailedPreconditionError("--user takes namespaces, and a caller outside them");
+    }
+    return ExecUnderKeeper(layout, command);
+  }
+  RETURN_IF_ERROR(JoinNamespaces(process));
+  if (isolated) {
+    RefreshOverlay("/");
+    RETURN_IF_ERROR(GiveUpHardware());
+  }
+  RETURN_IF_ERROR(BecomeUser(user));
+  return ExecInNamespaces(command);
 }
 
 }  // namespace mgmt::sandbox

@@ -29,6 +29,8 @@ class Layout {
   std::string control_socket() const { return run_dir() + "/control.sock"; }
   // The variables that `exec` sets, as a JSON object.
   std::string environment() const { return run_dir() + "/environment.json"; }
+  // Says why the host's files are not out of reach. Missing where they are.
+  std::string no_isolation() const { return run_dir() + "/no-isolation"; }
 
   std::string cloud_dir() const { return dir_ + "/cloud"; }
   std::string oci_config() const { return cloud_dir() + "/config"; }
@@ -44,6 +46,7 @@ class Layout {
   std::string agent_token() const { return dir_ + "/mgmt/agent-token"; }
 
   std::string slurm_conf() const { return dir_ + "/slurm/slurm.conf"; }
+  std::string slurmdbd_conf() const { return dir_ + "/slurm/slurmdbd.conf"; }
   std::string managed_dir() const { return dir_ + "/slurm/mgmt"; }
   std::string slurm_state_dir() const { return dir_ + "/slurm/state"; }
   std::string munge_key() const { return dir_ + "/slurm/munge.key"; }

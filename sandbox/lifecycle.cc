@@ -1,5 +1,6 @@
 #include "sandbox/lifecycle.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -10,6 +11,7 @@
 #include <filesystem>
 
 #include "base/status.h"
+#include "sandbox/disks.h"
 #include "sandbox/keeper.h"
 #include "sandbox/lock.h"
 #include "sandbox/namespaces.h"
@@ -46,12 +48,13 @@ void AwaitHangUp(int socket) {
   TEMP_FAILURE_RETRY(poll(&watch, 1, -1));
 }
 
-[[noreturn]] void RunSupervisor(const Layout& layout, const UpOptions& options, int report) {
+[[noreturn]] void RunSupervisor(const Layout& layout, const UpOptions& options,
+                                absl::StatusOr<std::unique_ptr<Disks>> disks, int report) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
-  Supervisor supervisor(layout, options);
+  Supervisor supervisor(layout, options, std::move(disks));
   const absl::Status started = supervisor.Start();
   if (!started.ok()) ReportAndExit(report, started);
   // If `up` was interrupted, nobody expects this sandbox.
@@ -61,24 +64,34 @@ void AwaitHangUp(int socket) {
 
 [[noreturn]] void RunSandboxKeeper(const Layout& layout, const UpOptions& options, int report) {
   BecomeKeeper();
-  if (options.namespaces) RequireNamespaces(report, FurnishSandboxNamespaces());
+  absl::StatusOr<std::unique_ptr<Disks>> disks = absl::UnavailableError("that takes namespaces");
+  if (options.namespaces) {
+    RequireNamespaces(report, FurnishSandboxNamespaces());
+    disks = Disks::Create(options.shared);
+    if (!disks.ok()) RequireNamespaces(report, MaskNameLookups());
+  }
   const absl::StatusOr<Fd> marker = TakeRole(layout, Role::kSandbox);
   if (!marker.ok()) ReportAndExit(report, marker.status());
   const pid_t supervisor = fork();
   if (supervisor < 0) ReportAndExit(report, SystemError("fork"));
-  if (supervisor == 0) RunSupervisor(layout, options, report);
+  if (supervisor == 0) RunSupervisor(layout, options, std::move(disks), report);
   Keep({.child = supervisor, .on_exit = [](int) { raise(SIGTERM); }, .marker = marker->get()});
   _exit(0);
 }
 
 // Leaves the caller's session, and starts the keeper as an orphan.
-[[noreturn]] void Daemonize(const Layout& layout, const UpOptions& options, int report) {
+[[noreturn]] void Daemonize(const Layout& layout, UpOptions options, int report) {
   setsid();
   umask(022);
   DetachDescriptors(report);
   KeepOnlyHarmlessVariables();
   if (chdir("/") != 0) ReportAndExit(report, SystemError("chdir"));
-  if (options.namespaces) RequireNamespaces(report, CreateSandboxNamespaces());
+  std::string sibling;
+  if (options.joined) {
+    sibling = absl::StrCat("/proc/", options.joined->keeper);
+    options.joined->network = open((sibling + "/ns/net").c_str(), O_RDONLY | O_CLOEXEC);
+  }
+  if (options.namespaces) RequireNamespaces(report, CreateSandboxNamespaces(sibling));
   const pid_t keeper = fork();
   if (keeper < 0) ReportAndExit(report, SystemError("fork"));
   if (keeper == 0) RunSandboxKeeper(layout, options, report);
@@ -123,6 +136,7 @@ absl::Status EndHolders(const Layout& layout, Role role) {
 absl::Status Up(const Layout& layout, UpOptions options) {
   ASSIGN_OR_RETURN(const std::string obstacle, Launch(layout, options));
   if (obstacle.empty()) return absl::OkStatus();
+  if (options.joined) return absl::UnavailableError("cannot join without namespaces: " + obstacle);
   fprintf(stderr,
           "mgmt-sandbox: namespaces are not allowed here (%s), so nodes use loopback ports and "
           "none can be permanent\n",

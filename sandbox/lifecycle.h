@@ -2,7 +2,7 @@
 //
 //   keeper (process 1 of the namespaces)
 //     supervisor
-//       munged, slurmctld, mgmtd, mgmt-agent
+//       munged, mariadbd, slurmdbd, slurmctld, slurmrestd, mgmtd, mgmt-agent
 //       a keeper for each machine
 #pragma once
 

@@ -18,6 +18,7 @@
 #include "sandbox/namespaces.h"
 #include "sandbox/network.h"
 #include "sandbox/site.h"
+#include "sandbox/units.h"
 
 namespace mgmt::sandbox {
 namespace {
@@ -53,8 +54,11 @@ absl::Status RunUserData(const std::string& folder) {
 
 }  // namespace
 
-LocalMachines::LocalMachines(Layout layout, std::string run_dir, bool namespaces)
-    : layout_(std::move(layout)), run_dir_(std::move(run_dir)), namespaces_(namespaces) {}
+LocalMachines::LocalMachines(Layout layout, std::string run_dir, bool namespaces, Disks* disks)
+    : layout_(std::move(layout)),
+      run_dir_(std::move(run_dir)),
+      namespaces_(namespaces),
+      disks_(disks) {}
 
 LocalMachines::Machine& LocalMachines::Register(const emulator::Boot& boot) {
   const std::string& id = boot.instance_id;
@@ -62,7 +66,8 @@ LocalMachines::Machine& LocalMachines::Register(const emulator::Boot& boot) {
       absl::StrCat(HostnameOf(boot.display_name), ".",
                    id.substr(id.size() - std::min(id.size(), kIdSuffixLength)));
   const std::lock_guard lock(mutex_);
-  Machine machine{.folder = absl::StrCat(run_dir_, "/instances/", name),
+  Machine machine{.name = name,
+                  .folder = absl::StrCat(run_dir_, "/instances/", name),
                   .link = absl::StrCat("veth", machines_.size()),
                   .console_log = layout_.Log("console-" + name + ".log"),
                   .agent_log = layout_.Log("agent-" + name + ".log")};
@@ -86,17 +91,19 @@ std::string LocalMachines::OwnFolder(const Machine& machine) const {
 
 std::map<std::string, std::string> LocalMachines::Environment(const Machine& machine) const {
   const std::string folder = OwnFolder(machine);
+  const std::string root = disks_ != nullptr ? "/" : folder + "/root/";
   std::map<std::string, std::string> variables = {
-      {"PATH", absl::StrCat(folder, "/root/usr/local/bin:", folder, "/bin:", SearchPath())},
+      {"PATH", absl::StrCat(root, "usr/local/bin:", folder, "/bin:", SearchPath())},
       {"MGMT_SOCKET", folder + "/mgmt/mgmtd.sock"},
       {"MGMT_AGENT_DIR", folder + "/agent"},
-      {"MGMT_AGENT_ROOT_DIR", folder + "/root"},
+      {"MGMT_AGENT_ROOT_DIR", root},
       {"MGMT_AGENT_DEVICE_DIR", folder + "/dev"},
       {"MGMT_AGENT_MEMINFO", folder + "/meminfo"},
       {"MGMT_AGENT_SERIAL_FILE", folder + "/serial"},
       // The service tells machines apart by their addresses, which they have only in namespaces.
       {"MGMT_AGENT_METADATA_URL",
        namespaces_ ? absl::StrCat("http://", kMetadataAddress, "/opc/v2") : "none"},
+      {"MGMT_AGENT_MANAGE_HOST", disks_ != nullptr ? "true" : "false"},
       {"MGMT_AGENT_SERVICE_MANAGER", "none"}};
   if (!namespaces_) {
     variables.insert({{"MGMT_AGENT_HOSTS_FILE", "none"},
@@ -122,6 +129,7 @@ absl::Status LocalMachines::PrepareFolder(const emulator::Boot& boot,
   for (const char* name : kHostRunFolders) {
     RETURN_IF_ERROR(MakeDirectories(absl::StrCat(folder, "/", name)));
   }
+  if (disks_ != nullptr) return WriteSystemctl(layout_, folder + "/bin");
   return WriteFile(folder + "/hosts", BaseHostsFile());
 }
 
@@ -130,9 +138,12 @@ absl::StatusOr<pid_t> LocalMachines::PowerOn(const emulator::Boot& boot,
   RETURN_IF_ERROR(PrepareFolder(boot, machine));
   if (namespaces_) {
     RETURN_IF_ERROR(EnterMachineNetwork(machine.link, boot.address));
-    RETURN_IF_ERROR(EnterMachineNamespaces(HostnameOf(boot.display_name), machine.folder));
+    RETURN_IF_ERROR(disks_ != nullptr ? disks_->Enter(machine.name, machine.folder)
+                                      : EnterMachineMounts(machine.folder));
+    RETURN_IF_ERROR(EnterMachineNamespaces(HostnameOf(boot.display_name)));
   }
-  return Spawn({.argv = {"/proc/self/exe", kKeepMachineCommand, OwnFolder(machine)},
+  return Spawn({.argv = {"/proc/self/exe", kKeepMachineCommand, OwnFolder(machine),
+                         disks_ != nullptr ? "isolated" : "plain"},
                 .env = Environment(machine)},
                machine.console_log);
 }
@@ -162,6 +173,7 @@ void LocalMachines::Stop(const std::string& instance_id, bool keep_disk) {
     Reap(keeper);
     if (namespaces_) RemoveLink(machine->link);
   }
+  if (disks_ != nullptr) disks_->Release(machine->name, keep_disk);
   EmptyFolder(machine->folder, keep_disk);
 }
 
@@ -181,10 +193,11 @@ absl::StatusOr<LocalMachines::Entrance> LocalMachines::EntranceOf(const std::str
   return entrance;
 }
 
-absl::Status KeepMachine(const std::string& folder) {
+absl::Status KeepMachine(const std::string& folder, bool isolated) {
   prctl(PR_SET_NAME, "mgmt-sandbox");
   BecomeKeeper();
   if (getpid() == 1) RETURN_IF_ERROR(MountProc());
+  if (isolated) RETURN_IF_ERROR(ProtectKernel());
   if (chdir("/") != 0) return SystemError("chdir");
   RETURN_IF_ERROR(RunUserData(folder));
   if (getpid() != 1) return absl::OkStatus();

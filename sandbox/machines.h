@@ -8,6 +8,7 @@
 #include <string>
 
 #include "sandbox/cloud/emulator.h"
+#include "sandbox/disks.h"
 #include "sandbox/layout.h"
 
 namespace mgmt::sandbox {
@@ -19,8 +20,9 @@ inline constexpr char kKeepMachineCommand[] = "keep-machine";
 // on its console, and its instance runs on, as in a cloud.
 class LocalMachines : public emulator::Machines {
  public:
-  // Disks go under `run_dir`. Without `namespaces`, machines share the host's address and munged.
-  LocalMachines(Layout layout, std::string run_dir, bool namespaces);
+  // Their folders go under `run_dir`. Without `namespaces`, machines share the host's address and
+  // munged. Without `disks` they share its files, and their agents manage nothing.
+  LocalMachines(Layout layout, std::string run_dir, bool namespaces, Disks* disks);
 
   void Start(const emulator::Boot& boot) override;
   void Stop(const std::string& instance_id, bool keep_disk) override;
@@ -36,7 +38,8 @@ class LocalMachines : public emulator::Machines {
 
  private:
   struct Machine {
-    // Its subfolders "agent" and "root" are the disk. All else in it is made anew at each boot.
+    std::string name;
+    // Its subfolders "agent" and "root" last as the disk does. All else is made anew at each boot.
     std::string folder;
     std::string link;
     std::string console_log;
@@ -59,12 +62,13 @@ class LocalMachines : public emulator::Machines {
   const Layout layout_;
   const std::string run_dir_;
   const bool namespaces_;
+  Disks* const disks_;
   std::mutex mutex_;
   // By instance id. Entries are never removed. Guarded by mutex_.
   std::map<std::string, Machine> machines_;
 };
 
 // The life of a machine's first process. `folder` is the machine's, as that process sees it.
-absl::Status KeepMachine(const std::string& folder);
+absl::Status KeepMachine(const std::string& folder, bool isolated);
 
 }  // namespace mgmt::sandbox

@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "absl/strings/numbers.h"
+#include "sandbox/cluster_file.h"
 #include "sandbox/commands.h"
 #include "sandbox/machines.h"
 
@@ -20,9 +21,11 @@ struct Arguments {
   std::string dir;
   UpOptions up;
   std::string slurm_conf_file;
+  std::string join;
+  std::string user;
   // A fault's, a daemon's or a node's.
   std::string name;
-  // A fault's settings, or the command of `exec`.
+  // A fault's settings, the command of `exec` or the arguments of `service`.
   std::vector<std::string> words;
 };
 
@@ -60,10 +63,28 @@ void DeclareUpOptions(CLI::App& up, Arguments& arguments) {
   CLI::Option* site_lines = up.add_option("--slurm-conf", arguments.slurm_conf_file,
                                           "More lines for the site's slurm.conf")
                                 ->type_name("FILE");
+  CLI::Option* accounting = up.add_flag("--accounting", options.accounting,
+                                        "Run slurmdbd and MariaDB, even if the file needs neither");
+  CLI::Option* name =
+      up.add_option("--cluster-name", options.cluster_name,
+                    "Slurm's ClusterName. Default: the file's, or sandbox")
+          ->type_name("NAME")
+          ->check([](const std::string& text) {
+            return std::string(IsClusterName(text) ? "" : "use up to 40 letters, digits, - and _");
+          });
+  CLI::Option* join = up.add_option("--join", arguments.join,
+                                    "Use the slurmdbd and munge key of this running sandbox")
+                          ->type_name("DIR")
+                          ->needs(name)
+                          ->excludes(accounting);
+  up.add_option("--share", options.shared, "Let what is written to this folder reach the host")
+      ->type_name("FOLDER")
+      ->allow_extra_args(false)
+      ->check(CLI::ExistingDirectory);
   up.add_flag_callback(
         "--no-slurm", [&options] { options.slurm = false; },
         "Instances are only records, and there is no Slurm")
-      ->excludes(site_lines);
+      ->excludes(site_lines, accounting, join);
   up.add_flag_callback(
       "--no-namespaces", [&options] { options.namespaces = false; },
       "Use loopback ports, as happens where namespaces are not allowed");
@@ -76,8 +97,11 @@ void DeclareCommands(CLI::App& app, Arguments& arguments) {
     return added;
   };
   DeclareUpOptions(*command("up", "Start a sandbox, and return when it takes jobs"), arguments);
-  command("exec", "Run a command inside, as the administrator: exec DIR -- COMMAND...")
-      ->add_option("--node", arguments.name,
+  CLI::App* exec =
+      command("exec", "Run a command inside, as the administrator: exec DIR -- COMMAND...");
+  exec->add_option("--user", arguments.user, "Run it as this user of the sandbox instead")
+      ->type_name("NAME");
+  exec->add_option("--node", arguments.name,
                    "Run it on this instance instead: its display name, OCID or address")
       ->type_name("NODE")
       ->check([](const std::string& node) {
@@ -99,8 +123,9 @@ void DeclareCommands(CLI::App& app, Arguments& arguments) {
     command(name, summary)
         ->add_option("DAEMON", arguments.name)
         ->required()
-        ->check(CLI::IsMember({"mgmtd", "slurmctld"}));
+        ->check(CLI::IsMember({"mgmtd", "slurmctld", "slurmdbd", "mariadb"}));
   }
+  command("service", "Stand in for systemctl: service DIR VERB [NAME...]");
   command("down", "End every process of a sandbox. Its logs stay");
   app.require_subcommand(0, 1);
 }
@@ -114,16 +139,23 @@ int ExitCode(const absl::Status& status) {
   return status.ok() ? 0 : Complain(status.message(), kFailure);
 }
 
+int ExitCode(const absl::StatusOr<int>& exit_code) {
+  if (exit_code.ok()) return *exit_code;
+  return Complain(exit_code.status().message(),
+                  absl::IsInvalidArgument(exit_code.status()) ? kUsageError : kFailure);
+}
+
 int Dispatch(const std::string& command, Arguments arguments) {
   const std::string& dir = arguments.dir;
-  if (command == "up") return ExitCode(UpCommand(dir, arguments.up, arguments.slurm_conf_file));
+  if (command == "up")
+    return ExitCode(UpCommand(dir, arguments.up, arguments.slurm_conf_file, arguments.join));
   if (command == "down") return ExitCode(DownCommand(dir));
   if (command == "instances" || command == "resources") return ExitCode(ListCommand(dir, command));
   if (command == "calls") return ExitCode(CallsCommand(dir));
+  if (command == "service") return ExitCode(ServiceCommand(dir, arguments.words));
   if (command == "exec") {
     if (arguments.words.empty()) return Complain("usage: exec DIR -- COMMAND...", kUsageError);
-    const absl::StatusOr<int> exit_code = ExecCommand(dir, arguments.name, arguments.words);
-    return exit_code.ok() ? *exit_code : ExitCode(exit_code.status());
+    return ExitCode(ExecCommand(dir, arguments.name, arguments.user, arguments.words));
   }
   arguments.words.insert(arguments.words.begin(), {command, arguments.name});
   const absl::Status status = RequestCommand(dir, arguments.words);
@@ -132,13 +164,20 @@ int Dispatch(const std::string& command, Arguments arguments) {
 }
 
 int Main(std::vector<std::string> words) {
-  if (words.size() == 2 && words[0] == kKeepMachineCommand) return ExitCode(KeepMachine(words[1]));
+  if (words.size() == 3 && words[0] == kKeepMachineCommand) {
+    return ExitCode(KeepMachine(words[1], words[2] == "isolated"));
+  }
   Arguments arguments;
   // The command of `exec` bypasses the parser, which would split words such as "[a,b]".
   if (const auto dashes = std::ranges::find(words, "--");
       dashes != words.end() && words[0] == "exec") {
     arguments.words.assign(dashes + 1, words.end());
     words.erase(dashes, words.end());
+  }
+  // So do systemctl's arguments.
+  if (words.size() > 2 && words[0] == "service") {
+    arguments.words.assign(words.begin() + 2, words.end());
+    words.resize(2);
   }
   CLI::App app("An OCI emulator and a private Slurm for trying and testing hpc-mgmt.",
                "mgmt-sandbox");

@@ -14,6 +14,7 @@
 #include "absl/strings/str_split.h"
 #include "base/files.h"
 #include "base/status.h"
+#include "sandbox/mounts.h"
 #include "sandbox/network.h"
 
 namespace mgmt::sandbox {
@@ -51,25 +52,15 @@ absl::Status CreateUserNamespace() {
   return PassOnCapabilities();
 }
 
-absl::Status Mount(const std::string& source, const std::string& target, const char* type,
-                   unsigned long flags, const char* options = nullptr) {
-  if (mount(source.c_str(), target.c_str(), type, flags, options) == 0) return absl::OkStatus();
-  return SystemError("cannot mount " + target);
+absl::Status EnterUserNamespace(const std::string& process) {
+  const Fd handle(open((process + "/ns/user").c_str(), O_RDONLY | O_CLOEXEC));
+  if (setns(handle.get(), CLONE_NEWUSER) != 0) return SystemError("cannot join the other sandbox");
+  return PassOnCapabilities();
 }
 
 absl::Status ReplaceEtcFile(const std::string& name, const std::string& content) {
   RETURN_IF_ERROR(WriteFile("/run/" + name, content));
   return Mount("/run/" + name, "/etc/" + name, nullptr, MS_BIND);
-}
-
-// Slurm stalls for as long as the lookup of an unknown node takes.
-absl::Status LookUpHostsInFilesOnly() {
-  ASSIGN_OR_RETURN(const std::string original, ReadFile("/etc/nsswitch.conf"));
-  std::string content = "hosts: files\n";
-  for (const absl::string_view line : absl::StrSplit(original, '\n')) {
-    if (!absl::StartsWith(line, "hosts:")) absl::StrAppend(&content, line, "\n");
-  }
-  return ReplaceEtcFile("nsswitch.conf", content);
 }
 
 absl::Status SetHostname(const std::string& name) {
@@ -78,8 +69,10 @@ absl::Status SetHostname(const std::string& name) {
 
 }  // namespace
 
-absl::Status CreateSandboxNamespaces() {
-  if (geteuid() != 0) RETURN_IF_ERROR(CreateUserNamespace());
+absl::Status CreateSandboxNamespaces(const std::string& sibling) {
+  if (geteuid() != 0) {
+    RETURN_IF_ERROR(sibling.empty() ? CreateUserNamespace() : EnterUserNamespace(sibling));
+  }
   if (unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWUTS | CLONE_NEWPID) != 0) {
     return SystemError("cannot create namespaces");
   }
@@ -90,10 +83,24 @@ absl::Status CreateSandboxNamespaces() {
 absl::Status FurnishSandboxNamespaces() {
   RETURN_IF_ERROR(MountProc());
   RETURN_IF_ERROR(Mount("tmpfs", "/run", "tmpfs", MS_NOSUID, "mode=755,size=90%"));
-  RETURN_IF_ERROR(ReplaceEtcFile("hosts", BaseHostsFile()));
-  RETURN_IF_ERROR(LookUpHostsInFilesOnly());
   RETURN_IF_ERROR(SetHostname(kControllerName));
   return BuildControllerNetwork();
+}
+
+absl::Status MaskNameLookups() {
+  RETURN_IF_ERROR(ReplaceEtcFile("hosts", BaseHostsFile()));
+  ASSIGN_OR_RETURN(const std::string sources, NameSourcesWithoutDns());
+  return ReplaceEtcFile("nsswitch.conf", sources);
+}
+
+// Slurm stalls for as long as the lookup of an unknown node takes.
+absl::StatusOr<std::string> NameSourcesWithoutDns() {
+  ASSIGN_OR_RETURN(const std::string original, ReadFile("/etc/nsswitch.conf"));
+  std::string content = "hosts: files\n";
+  for (const absl::string_view line : absl::StrSplit(original, '\n')) {
+    if (!absl::StartsWith(line, "hosts:")) absl::StrAppend(&content, line, "\n");
+  }
+  return content;
 }
 
 bool SharesNamespace(const std::string& process, const char* kind) {
@@ -123,17 +130,35 @@ absl::Status JoinNamespaces(const std::string& process) {
   return absl::OkStatus();
 }
 
-absl::Status EnterMachineNamespaces(const std::string& hostname, const std::string& folder) {
-  if (unshare(CLONE_NEWNS | CLONE_NEWUTS | CLONE_NEWPID) != 0) {
-    return SystemError("cannot create namespaces");
-  }
+absl::Status EnterMachineMounts(const std::string& folder) {
+  if (unshare(CLONE_NEWNS) != 0) return SystemError("cannot create a mount namespace");
   RETURN_IF_ERROR(Mount(folder + "/hosts", "/etc/hosts", nullptr, MS_BIND));
-  RETURN_IF_ERROR(Mount(folder, "/run", nullptr, MS_BIND));
+  return Mount(folder, "/run", nullptr, MS_BIND);
+}
+
+absl::Status EnterMachineNamespaces(const std::string& hostname) {
+  if (unshare(CLONE_NEWUTS | CLONE_NEWPID) != 0) return SystemError("cannot create namespaces");
   return SetHostname(hostname);
 }
 
 absl::Status MountProc() {
   return Mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC);
+}
+
+absl::Status ProtectKernel() {
+  ASSIGN_OR_RETURN(const Fd network, CopyMount("/proc/sys/net", Copy::kAlone));
+  for (const char* path : {"/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"}) {
+    if (access(path, F_OK) == 0) RETURN_IF_ERROR(BindMount(path, path, Copy::kReadOnly));
+  }
+  RETURN_IF_ERROR(AttachMount(network, "/proc/sys/net"));
+  return GiveUpHardware();
+}
+
+absl::Status GiveUpHardware() {
+  for (const int capability : {CAP_SYS_MODULE, CAP_SYS_TIME, CAP_SYS_RAWIO}) {
+    if (prctl(PR_CAPBSET_DROP, capability) != 0) return SystemError("cannot drop a capability");
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace mgmt::sandbox

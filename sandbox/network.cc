@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <sched.h>
 
+#include <thread>
+
 #include "absl/strings/str_format.h"
 #include "absl/strings/substitute.h"
 #include "base/files.h"
@@ -54,6 +56,31 @@ link set idle1 up
                                 kControllerAddress, hardware, kMetadataAddress));
 }
 
+absl::Status BuildSiblingNetwork() {
+  ASSIGN_OR_RETURN(const std::string hardware, HardwareAddress(kSlurmdbdAddress));
+  return RunIp(absl::Substitute(R"(link add siblings address $1 up type bridge mcast_snooping 0
+address add $0/24 dev siblings
+)",
+                                kSlurmdbdAddress, hardware));
+}
+
+absl::Status JoinSiblingNetwork(int other, int number) {
+  const std::string link = absl::StrCat("sibling", number);
+  const std::string address = absl::StrCat("198.18.0.", number);
+  ASSIGN_OR_RETURN(const std::string hardware, HardwareAddress(address));
+  absl::Status linked;
+  std::thread([&] {
+    linked = setns(other, CLONE_NEWNET) == 0 ? absl::OkStatus() : SystemError("setns");
+    if (!linked.ok()) return;
+    RemoveLink(link);
+    linked = RunIp(absl::Substitute(
+        "link add $0 master siblings up type veth peer name siblings address $1 netns 1\n", link,
+        hardware));
+  }).join();
+  RETURN_IF_ERROR(linked);
+  return RunIp(absl::StrCat("address add ", address, "/24 dev siblings\nlink set siblings up\n"));
+}
+
 // Neighbours are permanent where possible, since all namespaces share one small table for the rest.
 absl::Status EnterMachineNetwork(const std::string& link, const std::string& address) {
   ASSIGN_OR_RETURN(const std::string hardware, HardwareAddress(address));
@@ -68,9 +95,10 @@ link add eth0 address $2 up type veth peer name $0 netns 1
 address add $1/10 dev eth0
 neighbour replace $3 lladdr $4 dev eth0 nud permanent
 route add $5/32 via $3
+route add $6/32 via $3
 )",
                                          link, address, hardware, kControllerAddress,
-                                         controller_hardware, kMetadataAddress)));
+                                         controller_hardware, kMetadataAddress, kSlurmdbdAddress)));
   RETURN_IF_ERROR(SwitchNetwork(controller));
   RETURN_IF_ERROR(RunIp(absl::Substitute(R"(link set $0 master br0 up
 neighbour replace $1 lladdr $2 dev br0 nud permanent

@@ -10,9 +10,18 @@ namespace mgmt::sandbox {
 inline constexpr char kControllerName[] = "controller";
 inline constexpr char kControllerAddress[] = "10.64.0.1";
 inline constexpr char kMetadataAddress[] = "169.254.169.254";
+// On the network that joins the controllers of sandboxes with one slurmdbd. That one's is number 1.
+inline constexpr char kSlurmdbdAddress[] = "198.18.0.1";
+inline constexpr int kLastSibling = 254;
 
 // Sets up the calling thread's network namespace, which must be new, as the controller's.
 absl::Status BuildControllerNetwork();
+
+// Adds the siblings' network to the controller's.
+absl::Status BuildSiblingNetwork();
+
+// Links the controller to that network, in the namespace `other`, as its host `number`.
+absl::Status JoinSiblingNetwork(int other, int number);
 
 // Moves the calling thread from the controller's network namespace into a new one, which has
 // `address` and is joined to the bridge by `link`.

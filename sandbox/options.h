@@ -1,10 +1,24 @@
 // What `mgmt-sandbox up` was asked for.
 #pragma once
 
+#include <sys/types.h>
+
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace mgmt::sandbox {
+
+// Where a sandbox finds the one whose slurmdbd it joins.
+struct Joined {
+  pid_t keeper = 0;
+  std::string munge_key;
+  int slurmdbd_port = 0;
+  // Its own number on the siblings' network.
+  int number = 0;
+  // The other's network namespace, once it has been opened.
+  int network = -1;
+};
 
 struct UpOptions {
   // The path of the user's cluster file. Empty for the built-in one.
@@ -22,6 +36,13 @@ struct UpOptions {
   bool slurm = true;
   // False puts everything on the host's loopback address.
   bool namespaces = true;
+  // Folders that are the host's own on every disk. See disks.h.
+  std::vector<std::string> shared;
+  // Empty leaves it to the cluster file.
+  std::string cluster_name;
+  // Whether it runs MariaDB and slurmdbd.
+  bool accounting = false;
+  std::optional<Joined> joined;
 };
 
 }  // namespace mgmt::sandbox

@@ -43,10 +43,12 @@ absl::StatusOr<PortClaim> ClaimLoopbackPorts() {
     if (!guard.valid() || !BlockIsFree(first)) continue;
     return PortClaim{.ports = {.slurmctld = first,
                                .slurmd = first + 1,
+                               .slurmdbd = first + 5,
+                               .database = first + 6,
                                .agents = first + 2,
                                .download = first + 3,
                                .metrics = first + 4,
-                               .first_node = first + 5},
+                               .first_node = first + 7},
                      .guard = std::move(guard)};
   }
   return absl::ResourceExhaustedError("no block of loopback ports is free: end another sandbox");

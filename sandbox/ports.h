@@ -10,6 +10,8 @@ namespace mgmt::sandbox {
 struct Ports {
   int slurmctld = 6817;
   int slurmd = 6818;
+  int slurmdbd = 6819;
+  int database = 3306;
   int agents = 7443;
   int download = 7444;
   int metrics = 9464;

@@ -35,9 +35,15 @@ std::string LastMessages(const std::string& path, std::streamoff offset) {
 
 }  // namespace
 
-Service::Service(Command command, std::string log_file, std::function<bool()> answers)
-    : command_(std::move(command)),
-      name_(std::filesystem::path(command_.argv.at(0)).filename()),
+Service::Service(const Command& command, std::string log_file, std::function<bool()> answers)
+    : Service(
+          std::filesystem::path(command.argv.at(0)).filename(), [command] { return command; },
+          std::move(log_file), std::move(answers)) {}
+
+Service::Service(std::string name, std::function<absl::StatusOr<Command>()> prepare,
+                 std::string log_file, std::function<bool()> answers)
+    : name_(std::move(name)),
+      prepare_(std::move(prepare)),
       log_file_(std::move(log_file)),
       answers_(std::move(answers)) {}
 
@@ -51,7 +57,8 @@ absl::Status Service::StartLocked() {
   if (Running()) {
     kill(pid_, SIGCONT);
   } else {
-    ASSIGN_OR_RETURN(pid_, Spawn(command_, log_file_));
+    ASSIGN_OR_RETURN(const Command command, prepare_());
+    ASSIGN_OR_RETURN(pid_, Spawn(command, log_file_));
   }
   const bool settled = WaitUntil([&] { return !Running() || answers_(); }, kStartLimit);
   if (settled && Running()) return absl::OkStatus();
@@ -71,14 +78,34 @@ absl::Status Service::Start() {
   return StartLocked();
 }
 
+void Service::StopLocked() {
+  if (!Running()) return;
+  kill(pid_, SIGTERM);
+  kill(pid_, SIGCONT);
+  if (!WaitUntil([&] { return !Running(); }, kStopLimit)) KillLocked();
+}
+
+void Service::Stop() {
+  const std::lock_guard lock(mutex_);
+  StopLocked();
+}
+
 absl::Status Service::Restart() {
   const std::lock_guard lock(mutex_);
-  if (Running()) {
-    kill(pid_, SIGTERM);
-    kill(pid_, SIGCONT);
-    if (!WaitUntil([&] { return !Running(); }, kStopLimit)) KillLocked();
-  }
+  StopLocked();
   return StartLocked();
+}
+
+absl::Status Service::Reload() {
+  const std::lock_guard lock(mutex_);
+  if (!Running()) return absl::FailedPreconditionError(name_ + " is not running");
+  kill(pid_, SIGHUP);
+  return absl::OkStatus();
+}
+
+bool Service::IsRunning() {
+  const std::lock_guard lock(mutex_);
+  return Running();
 }
 
 void Service::Kill() {

@@ -14,13 +14,20 @@ namespace mgmt::sandbox {
 class Service {
  public:
   // `command` must stay in the foreground. `answers` says whether it serves yet.
-  Service(Command command, std::string log_file, std::function<bool()> answers);
+  Service(const Command& command, std::string log_file, std::function<bool()> answers);
+  // For a daemon whose command is made anew at each start.
+  Service(std::string name, std::function<absl::StatusOr<Command>()> prepare, std::string log_file,
+          std::function<bool()> answers);
 
   // Starts the daemon, or continues a paused one, and returns when it answers. If it ends
   // instead, the error holds its last messages.
   absl::Status Start();
-  // SIGTERM, a wait for its end, then Start.
+  // SIGTERM, and a wait for its end.
+  void Stop();
   absl::Status Restart();
+  // SIGHUP.
+  absl::Status Reload();
+  bool IsRunning();
   // SIGKILL. Returns when it is gone.
   void Kill();
   // SIGSTOP. Returns when it has stopped.
@@ -29,11 +36,12 @@ class Service {
  private:
   // These need mutex_.
   absl::Status StartLocked();
+  void StopLocked();
   void KillLocked();
   bool Running();
 
-  const Command command_;
   const std::string name_;
+  const std::function<absl::StatusOr<Command>()> prepare_;
   const std::string log_file_;
   const std::function<bool()> answers_;
   std::mutex mutex_;

@@ -5,50 +5,118 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/substitute.h"
+#include "absl/strings/str_split.h"
 #include "sandbox/network.h"
 
 namespace mgmt::sandbox {
 namespace {
 
-constexpr char kSlurmConf[] = R"(ClusterName=sandbox
-SlurmctldHost=localhost($0)
-SlurmctldPort=$1
-SlurmdPort=$2
-SlurmUser=$3
-SlurmdUser=$3
-AuthType=auth/munge
-AuthInfo=socket=$4
-StateSaveLocation=$5
-SlurmctldPidFile=$6/slurmctld.pid
-SlurmdPidFile=$6/slurmd/%n.pid
-SlurmdSpoolDir=$6/slurmd/%n
-SlurmctldLogFile=$7
-SlurmdLogFile=$8
-MailProg=/bin/true
-MpiDefault=none
-ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
-SelectType=select/cons_tres
-# Nodes have the CPUs and memory of their shape, whatever this computer has.
-SlurmdParameters=config_overrides
-# Nodes share this kernel, so slurmd claims its boot with -b, which Slurm can mistake for a reboot.
-ReturnToService=2
-)";
+// They name other hosts, or need hardware, cgroups or files that a sandbox lacks.
+constexpr const char* kForeignKeys[] = {"SlurmctldAddr",
+                                        "ControlMachine",
+                                        "ControlAddr",
+                                        "BackupController",
+                                        "BackupAddr",
+                                        "AccountingStorageBackupHost",
+                                        "AccountingStorageExternalHost",
+                                        "AccountingStorageUser",
+                                        "AccountingStorageParameters",
+                                        "CredType",
+                                        "TLSType",
+                                        "PluginDir",
+                                        "JobAcctGatherType",
+                                        "AcctGatherEnergyType",
+                                        "AcctGatherInterconnectType",
+                                        "AcctGatherFilesystemType",
+                                        "AcctGatherProfileType",
+                                        "SwitchType",
+                                        "TaskPluginParam"};
+// slurmctld does not start with them unless it has a slurmdbd.
+constexpr const char* kAccountingKeys[] = {"AccountingStorageType",    "AccountingStorageHost",
+                                           "AccountingStoragePort",    "AccountingStoragePass",
+                                           "AccountingStorageEnforce", "AccountingStorageTRES",
+                                           "AccountingStoreFlags"};
+// slurmctld would write where they say.
+constexpr const char* kOutputKeys[] = {"JobCompType", "JobCompLoc", "SlurmSchedLogFile"};
+
+// The site's own lines win over the sandbox's, here as in slurm.conf.
+std::vector<std::string> FixedLines(const Site& site) {
+  std::vector<std::string> fixed;
+  for (const auto& [key, value] : site.OwnLines()) {
+    fixed.push_back(absl::StrCat(key, "=", value));
+    for (const absl::string_view line : absl::StrSplit(site.options.slurm_lines, '\n')) {
+      if (!SetsKey(line, key)) continue;
+      fixed.back() = std::string(absl::StripAsciiWhitespace(line.substr(0, line.find('#'))));
+    }
+  }
+  return fixed;
+}
 
 }  // namespace
+
+std::string ConfText(const ConfLines& lines) {
+  std::string text;
+  for (const auto& [key, value] : lines) {
+    if (!value.empty()) absl::StrAppend(&text, key, "=", value, "\n");
+  }
+  return text;
+}
+
+bool SetsKey(absl::string_view line, const std::string& key) {
+  return absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(line.substr(0, line.find('='))), key);
+}
 
 std::string Site::controller_address() const {
   return options.namespaces ? kControllerAddress : "127.0.0.1";
 }
 
+ConfLines Site::OwnLines() const {
+  ConfLines lines = {
+      {"ClusterName", options.cluster_name},
+      {"SlurmctldHost", absl::StrCat("localhost(", controller_address(), ")")},
+      {"SlurmctldPort", absl::StrCat(ports.slurmctld)},
+      {"SlurmdPort", absl::StrCat(ports.slurmd)},
+      {"SlurmUser", user},
+      {"SlurmdUser", user},
+      {"AuthType", "auth/munge"},
+      {"AuthInfo", "socket=" + munge_socket()},
+      {"StateSaveLocation", layout.slurm_state_dir()},
+      {"SlurmctldPidFile", run_dir + "/slurmctld.pid"},
+      {"SlurmdPidFile", run_dir + "/slurmd/%n.pid"},
+      {"SlurmdSpoolDir", run_dir + "/slurmd/%n"},
+      {"SlurmctldLogFile", layout.Log("slurmctld.log")},
+      {"SlurmdLogFile", layout.Log("slurmd-%n.log")},
+      {"MailProg", "/bin/true"},
+      {"MpiDefault", "none"},
+      {"ProctrackType", "proctrack/linuxproc"},
+      {"TaskPlugin", "task/none"},
+      // Nodes have the CPUs and memory of their shape, whatever this computer has.
+      {"SlurmdParameters", "config_overrides"},
+      // Nodes share this kernel, so slurmd claims its boot with -b, which looks like a reboot.
+      {"ReturnToService", "2"}};
+  for (const char* key : kForeignKeys) lines.emplace_back(key, "");
+  if (!isolated) {
+    for (const char* key : kOutputKeys) lines.emplace_back(key, "");
+  }
+  if (!options.accounting && !options.joined) {
+    for (const char* key : kAccountingKeys) lines.emplace_back(key, "");
+    return lines;
+  }
+  const int port = options.joined ? options.joined->slurmdbd_port : ports.slurmdbd;
+  lines.insert(lines.end(),
+               {{"AccountingStorageType", "accounting_storage/slurmdbd"},
+                {"AccountingStorageHost", options.namespaces ? kSlurmdbdAddress : "127.0.0.1"},
+                {"AccountingStoragePort", absl::StrCat(port)},
+                {"AccountingStoragePass", munge_socket()}});
+  return lines;
+}
+
 std::string Site::SlurmConf() const {
-  return absl::StrCat(
-      absl::Substitute(kSlurmConf, controller_address(), ports.slurmctld, ports.slurmd, user,
-                       munge_socket(), layout.slurm_state_dir(), run_dir,
-                       layout.Log("slurmctld.log"), layout.Log("slurmd-%n.log")),
-      options.slurm_lines, "\nInclude ", layout.managed_dir(), "/mgmt.conf\n");
+  return absl::StrCat(ConfText(OwnLines()), "SelectType=select/cons_tres\n", options.slurm_lines,
+                      "\nInclude ", layout.managed_dir(), "/mgmt.conf\n");
 }
 
 std::string Site::DaemonSettings() const {
@@ -72,7 +140,8 @@ std::string Site::DaemonSettings() const {
       {"slurm",
        {{"enabled", options.slurm},
         {"conf", layout.slurm_conf()},
-        {"managed_dir", layout.managed_dir()}}}};
+        {"managed_dir", layout.managed_dir()},
+        {"fixed_lines", FixedLines(*this)}}}};
   if (options.idle_seconds) settings["slurm"]["idle_seconds"] = *options.idle_seconds;
   if (ports.first_node != 0) settings["slurm"]["first_node_port"] = ports.first_node;
   return settings.dump(2) + "\n";

@@ -4,7 +4,10 @@
 
 #include <map>
 #include <string>
+#include <utility>
+#include <vector>
 
+#include "absl/strings/string_view.h"
 #include "sandbox/layout.h"
 #include "sandbox/options.h"
 #include "sandbox/ports.h"
@@ -13,6 +16,11 @@ namespace mgmt::sandbox {
 
 // The folders that a host needs under Site::run_dir before it boots.
 inline constexpr const char* kHostRunFolders[] = {"munge", "slurmd"};
+
+// Keys and values of one of Slurm's files. A key with an empty value must be left out.
+using ConfLines = std::vector<std::pair<std::string, std::string>>;
+std::string ConfText(const ConfLines& lines);
+bool SetsKey(absl::string_view line, const std::string& key);
 
 struct Site {
   Layout layout;
@@ -25,11 +33,16 @@ struct Site {
   std::string oci_endpoint;
   std::string oci_ca_file;
   std::string metadata_url;
+  // Whether each host has a disk of its own, so that agents may manage their hosts.
+  bool isolated = false;
+  std::string database_password;
 
   std::string controller_address() const;
   std::string daemon_socket() const { return run_dir + "/mgmt/mgmtd.sock"; }
   std::string munge_socket() const { return run_dir + "/munge/munge.socket.2"; }
 
+  // What the sandbox cannot run without, whatever a cluster file says.
+  ConfLines OwnLines() const;
   std::string SlurmConf() const;
   std::string DaemonSettings() const;
   std::map<std::string, std::string> Environment() const;
@@ -37,5 +50,8 @@ struct Site {
 
 // Our programs, then the caller's PATH, then the folders that hold Slurm's daemons.
 std::string SearchPath();
+
+// On a host with a disk of its own, the folder of stand-ins that comes before those.
+inline constexpr char kStandInFolder[] = "/run/bin";
 
 }  // namespace mgmt::sandbox

@@ -8,6 +8,8 @@
 
 #include <thread>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "base/digest.h"
 #include "base/status.h"
 #include "sandbox/cluster_file.h"
@@ -40,8 +42,10 @@ absl::Status DeclareSpareResources(emulator::Emulator& cloud) {
 
 }  // namespace
 
-Supervisor::Supervisor(Layout layout, UpOptions options)
-    : site_{.layout = std::move(layout), .options = std::move(options)} {}
+Supervisor::Supervisor(Layout layout, UpOptions options,
+                       absl::StatusOr<std::unique_ptr<Disks>> disks)
+    : site_{.layout = std::move(layout), .options = std::move(options), .isolated = disks.ok()},
+      disks_(std::move(disks)) {}
 
 absl::Status Supervisor::PrepareProcess() {
   const Layout& layout = site_.layout;
@@ -50,6 +54,7 @@ absl::Status Supervisor::PrepareProcess() {
   const std::string log_file = layout.Log("sandbox.log");
   const Fd log(open(log_file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0640));
   if (dup2(log.get(), STDERR_FILENO) < 0) return SystemError("cannot open " + log_file);
+  if (!disks_.ok()) RETURN_IF_ERROR(WriteFile(layout.no_isolation(), disks_.status().message()));
   signal(SIGPIPE, SIG_IGN);
   // Each node holds connections to the controller's daemons.
   rlimit files{};
@@ -72,10 +77,23 @@ absl::Status Supervisor::PrepareProcess() {
   return absl::OkStatus();
 }
 
+absl::Status Supervisor::PrepareAccounting(const nlohmann::json& cluster_file) {
+  UpOptions& up = site_.options;
+  if (up.cluster_name.empty()) up.cluster_name = ClusterNameOf(cluster_file);
+  if (up.joined) {
+    return up.namespaces ? JoinSiblingNetwork(up.joined->network, up.joined->number)
+                         : absl::OkStatus();
+  }
+  up.accounting = up.slurm && (up.accounting || NeedsAccounting(cluster_file));
+  site_.database_password = RandomHex(16);
+  return up.accounting && up.namespaces ? BuildSiblingNetwork() : absl::OkStatus();
+}
+
 absl::Status Supervisor::StartCloud(const std::string& region) {
   const UpOptions& up = site_.options;
   if (up.slurm) {
-    machines_ = std::make_unique<LocalMachines>(site_.layout, site_.run_dir, up.namespaces);
+    machines_ = std::make_unique<LocalMachines>(site_.layout, site_.run_dir, up.namespaces,
+                                                disks_.ok() ? disks_->get() : nullptr);
   }
   emulator::Options options{.dir = site_.layout.cloud_dir(),
                             .boot_seconds = up.boot_seconds,
@@ -111,6 +129,7 @@ absl::Status Supervisor::Start() {
         " has `clusters`, and permanent nodes need namespaces, since each joins Slurm from an "
         "address of its own. Allow namespaces, or use --no-slurm"));
   }
+  RETURN_IF_ERROR(PrepareAccounting(cluster.value_or(nlohmann::json())));
   const std::optional<std::string> region = cluster.ok() ? RegionOf(*cluster) : std::nullopt;
   RETURN_IF_ERROR(StartCloud(region.value_or(emulator::kDefaultRegion)));
   const absl::Status declared =
@@ -133,16 +152,19 @@ Reply Supervisor::Answer(const Words& request) {
   if (request == Words{"instances"}) return Indented(cloud_->Instances());
   if (request == Words{"resources"}) return Indented(cloud_->Resources());
   if (request.size() == 2 && request[0] == "machine") return DescribeMachine(request[1]);
+  if (request.size() == 3 && request[0] == "sibling") return AdmitSibling(request[1], request[2]);
   if (request == Words{"finish"}) {
-    RETURN_IF_ERROR(controller_->Control("kill", "mgmtd"));
+    RETURN_IF_ERROR(controller_->Control("kill", "mgmtd").status());
     RETURN_IF_ERROR(WriteFile(site_.layout.last_instances(), Indented(cloud_->Instances())));
     RETURN_IF_ERROR(WriteFile(site_.layout.last_resources(), Indented(cloud_->Resources())));
   } else if (request.size() < 2) {
     return absl::InvalidArgumentError("unknown request");
   } else if (request[0] == "fault") {
     RETURN_IF_ERROR(SetFault(request));
+  } else if (request[0] == "share") {
+    if (disks_.ok()) RETURN_IF_ERROR((*disks_)->Share(request[1]));
   } else {
-    RETURN_IF_ERROR(controller_->Control(request[0], request[1]));
+    return controller_->Control(request[0], request[1]);
   }
   return "";
 }
@@ -170,6 +192,24 @@ Reply Supervisor::DescribeMachine(const std::string& node) {
   nlohmann::json description = {{"variables", entrance->variables}};
   if (site_.options.namespaces) description["keeper"] = entrance->keeper;
   return Indented(description);
+}
+
+Reply Supervisor::AdmitSibling(const std::string& cluster, const std::string& dir) {
+  const UpOptions& up = site_.options;
+  if (!up.accounting) {
+    return absl::FailedPreconditionError("it runs no slurmdbd: start it with --accounting");
+  }
+  const std::lock_guard lock(mutex_);
+  const int next = static_cast<int>(siblings_.size()) + 2;
+  if (next > kLastSibling) return absl::ResourceExhaustedError("it has too many siblings");
+  const std::string name = absl::AsciiStrToLower(cluster);
+  if (absl::EqualsIgnoreCase(name, up.cluster_name) ||
+      siblings_.try_emplace(name, dir, next).first->second.first != dir) {
+    return absl::AlreadyExistsError("it has a cluster " + name + ": give another --cluster-name");
+  }
+  return Indented({{"namespaces", up.namespaces},
+                   {"port", site_.ports.slurmdbd},
+                   {"number", siblings_[name].second}});
 }
 
 }  // namespace mgmt::sandbox

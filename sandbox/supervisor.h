@@ -1,11 +1,15 @@
 // The sandbox's main process: it hosts the emulator, runs the controller and answers commands.
 #pragma once
 
+#include <map>
 #include <memory>
+#include <mutex>
+#include <string>
 
 #include "sandbox/cloud/emulator.h"
 #include "sandbox/control.h"
 #include "sandbox/controller.h"
+#include "sandbox/disks.h"
 #include "sandbox/machines.h"
 
 namespace mgmt::sandbox {
@@ -13,7 +17,8 @@ namespace mgmt::sandbox {
 // Its threads run until the process exits, so it must never be destroyed. The keeper cleans up.
 class Supervisor {
  public:
-  Supervisor(Layout layout, UpOptions options);
+  // An error in place of `disks` says why there are none.
+  Supervisor(Layout layout, UpOptions options, absl::StatusOr<std::unique_ptr<Disks>> disks);
 
   // Takes over the process's log and working directory. Returns when a job can be submitted
   // and the permanent nodes have joined.
@@ -21,16 +26,25 @@ class Supervisor {
 
  private:
   absl::Status PrepareProcess();
+  absl::Status PrepareAccounting(const nlohmann::json& cluster_file);
   absl::Status StartCloud(const std::string& region);
 
   // The requests are `instances`, `resources`, `machine NODE`, `fault NAME KEY=VALUE...`,
-  // `ACTION DAEMON` and `finish`, which saves the first two's replies for the time after `down`.
+  // `share FOLDER`, `sibling CLUSTER DIR`, `ACTION DAEMON` and `finish`, which saves the first
+  // two's replies for the time after `down`.
   Reply Answer(const Words& request);
   absl::Status SetFault(const Words& request);
   // As JSON: the `variables` of the node's machine, and its `keeper` if it has namespaces.
   Reply DescribeMachine(const std::string& node);
+  // As JSON: whether this sandbox has `namespaces`, the `port` of slurmdbd, and a `number` for the
+  // sibling.
+  Reply AdmitSibling(const std::string& cluster, const std::string& dir);
 
   Site site_;
+  const absl::StatusOr<std::unique_ptr<Disks>> disks_;
+  std::mutex mutex_;
+  // Each sibling's folder and number, by its cluster. Guarded by mutex_.
+  std::map<std::string, std::pair<std::string, int>> siblings_;
   Fd port_guard_;
   Fd listener_;
   std::unique_ptr<LocalMachines> machines_;

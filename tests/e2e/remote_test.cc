@@ -56,7 +56,7 @@ TEST_CASE("Members take commands while a job runs, and a login node reads and su
   box.AwaitJob(job);
   CHECK(!absl::StrContains(box.NodeState(members[0]), "DRAIN"));
 
-  CHECK_CONTAINS(on_login({"sh", "-c", "command -v mgmt"}).out, "/root/usr/local/bin/mgmt");
+  CHECK_CONTAINS(on_login({"sh", "-c", "command -v mgmt"}).out, "/usr/local/bin/mgmt");
   CHECK_CONTAINS(on_login({"mgmt", "nodes", "list"}).out, members[0]);
   CHECK_CONTAINS(on_login({"mgmt", "events", "--last", "1000"}).out, "restart slurmd");
   CHECK_CONTAINS(on_login({"mgmt", "pause"}).err, "on login-1 may not do this");

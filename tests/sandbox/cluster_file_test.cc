@@ -36,5 +36,23 @@ TEST_CASE("The emulator's region is the file's, if that is well formed") {
   CHECK(!RegionOf(Must(YamlToJson(kBuiltInClusterFile))));
 }
 
+TEST_CASE("A file gets accounting when one of its sections needs slurmdbd") {
+  for (const char* yaml : {"accounting: {}", "slurm: {slurmdbd: true}", "slurm: {database: yes}",
+                           "users: [{name: a}, {name: b, accounts: [x]}]"}) {
+    CHECK(NeedsAccounting(Must(YamlToJson(yaml))));
+  }
+  for (const char* yaml : {"", "[1]", "slurm: {slurmdbd: false}", "users: [{accounts: []}, a]"}) {
+    CHECK(!NeedsAccounting(Must(YamlToJson(yaml))));
+  }
+}
+
+TEST_CASE("The cluster has the file's name, if slurm.conf can hold that") {
+  const auto name = [](const char* yaml) { return ClusterNameOf(Must(YamlToJson(yaml))); };
+  CHECK(name("{slurm: {cluster_name: a}, accounting: {clusters: {b: }}}") == "a");
+  CHECK(name("accounting: {clusters: {b: }}") == "b");
+  CHECK(name(R"(slurm: {cluster_name: "a\nInclude b"})") == "sandbox");
+  CHECK(name(kBuiltInClusterFile) == "sandbox");
+}
+
 }  // namespace
 }  // namespace mgmt::sandbox

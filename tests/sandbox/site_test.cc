@@ -1,6 +1,7 @@
 #include "sandbox/site.h"
 
 #include "base/process.h"
+#include "sandbox/accounting.h"
 #include "sandbox/hardware.h"
 #include "tests/support/testing.h"
 
@@ -12,11 +13,12 @@ using testing::TempDir;
 
 TEST_CASE("Slurm reads the site's own lines, and the include comes last") {
   const TempDir temp;
-  const Site site{
-      .layout = Must(Layout::Claim(temp.path())),
-      .options = {.slurm_lines = "NodeName=site-1 NodeHostname=own", .namespaces = false},
-      .run_dir = temp / "run",
-      .user = "root"};
+  const Site site{.layout = Must(Layout::Claim(temp.path())),
+                  .options = {.slurm_lines = "NodeName=site-1 NodeHostname=own",
+                              .namespaces = false,
+                              .cluster_name = "a"},
+                  .run_dir = temp / "run",
+                  .user = "root"};
   const std::string include = site.layout.managed_dir() + "/mgmt.conf";
   Must(MakeDirectories(site.layout.managed_dir()));
   Must(WriteFile(include, ""));
@@ -41,6 +43,28 @@ TEST_CASE("The daemon's settings override timers and ports only when asked") {
   CHECK(settings["oci"]["auth"] == "instance_principal");
   CHECK(settings["slurm"]["idle_seconds"] == 0);
   CHECK(settings["slurm"]["first_node_port"] == 12000);
+}
+
+TEST_CASE("The site's own lines are fixed in place of the sandbox's") {
+  const TempDir temp;
+  const Site site{.layout = Must(Layout::Claim(temp.path())),
+                  .options = {.slurm_lines = " taskplugin=task/affinity # ours\n#SlurmdPort=1"}};
+  const std::vector<std::string> fixed =
+      nlohmann::json::parse(site.DaemonSettings())["slurm"]["fixed_lines"];
+  for (const char* line :
+       {"taskplugin=task/affinity", "SlurmdPort=6818", "AccountingStorageType="}) {
+    CHECK(std::ranges::count(fixed, line) == 1);
+  }
+  CHECK(std::ranges::count(fixed, "TaskPlugin=task/none") == 0);
+}
+
+TEST_CASE("slurmdbd keeps what was declared, apart from where its database is") {
+  const TempDir temp;
+  const std::string conf = SlurmdbdConf({.layout = Must(Layout::Claim(temp.path()))},
+                                        "storagehost=far\nDbdBackupHost=far\nPurgeJobAfter=12\n");
+  CHECK_CONTAINS(conf, "\nStorageHost=127.0.0.1\n");
+  CHECK_CONTAINS(conf, "\nPurgeJobAfter=12\n");
+  CHECK(!absl::StrContains(conf, "=far"));
 }
 
 TEST_CASE("A machine has its shape's GPUs as character devices, and a little less memory") {

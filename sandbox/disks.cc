@@ -1,0 +1,237 @@
+#include "sandbox/disks.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+#include <thread>
+
+#include "absl/strings/match.h"
+#include "base/digest.h"
+#include "base/status.h"
+#include "sandbox/mounts.h"
+#include "sandbox/namespaces.h"
+#include "sandbox/network.h"
+
+namespace mgmt::sandbox {
+namespace {
+
+constexpr char kDisksFolder[] = "/run/sandbox/disks/";
+// Where a root is put together.
+constexpr char kStage[] = "/run/sandbox/root";
+constexpr char kHomes[] = "/run/sandbox/home";
+constexpr char kDevices[] = "/run/sandbox/dev";
+
+// Not of the image, so nothing that the host has mounted in them is overlaid.
+constexpr const char* kReplacedFolders[] = {"/proc", "/sys", "/dev", "/run", "/etc/hosts", "/home"};
+constexpr const char* kSystemFolders[] = {"/etc",  "/usr", "/var", "/boot",
+                                          "/proc", "/sys", "/dev", "/run"};
+// Users' folders lie in these.
+constexpr const char* kParentFolders[] = {"/", "/opt", "/root", "/srv", "/mnt", "/media", "/home"};
+
+Fd CurrentMounts() { return Fd(open("/proc/thread-self/ns/mnt", O_RDONLY | O_CLOEXEC)); }
+
+absl::Status SwitchMounts(const Fd& mounts) {
+  if (unshare(CLONE_FS) == 0 && setns(mounts.get(), CLONE_NEWNS) == 0) return absl::OkStatus();
+  return SystemError("cannot enter a mount namespace");
+}
+
+// No disk is among them, so a step cannot format or mount one of the host's.
+absl::Status MakeDevices() {
+  const std::string folder = absl::StrCat(kDevices, "/");
+  for (const std::string name : {"pts", "shm"}) {
+    RETURN_IF_ERROR(MakeDirectories(folder + name));
+    RETURN_IF_ERROR(BindMount("/dev/" + name, folder + name, Copy::kAlone));
+  }
+  for (const std::string name : {"null", "zero", "full", "random", "urandom", "tty"}) {
+    struct stat device{};
+    if (stat(("/dev/" + name).c_str(), &device) != 0 ||
+        mknod((folder + name).c_str(), S_IFCHR, device.st_rdev) != 0 ||
+        chmod((folder + name).c_str(), 0666) != 0) {
+      return SystemError("cannot make /dev/" + name);
+    }
+  }
+  const std::string terminals = folder + "ptmx";
+  if (mknod(terminals.c_str(), S_IFCHR, makedev(5, 2)) != 0 ||
+      chmod(terminals.c_str(), 0666) != 0) {
+    return SystemError("cannot make /dev/ptmx");
+  }
+  for (const auto& [name, target] : {std::pair{"fd", "/proc/self/fd"},
+                                     {"stdin", "/proc/self/fd/0"},
+                                     {"stdout", "/proc/self/fd/1"},
+                                     {"stderr", "/proc/self/fd/2"}}) {
+    if (symlink(target, (folder + name).c_str()) != 0) return SystemError(folder + name);
+  }
+  return absl::OkStatus();
+}
+
+// One /home for all hosts, as on NFS. A declared user's keys must not open the real host.
+absl::Status MakeHomes() {
+  RETURN_IF_ERROR(MakeDirectories(kHomes));
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator("/home", error)) {
+    const std::string home = std::filesystem::path(kHomes) / entry.path().filename();
+    if (entry.is_symlink(error)) {
+      std::filesystem::copy_symlink(entry.path(), home, error);
+    } else if (entry.is_directory(error)) {
+      RETURN_IF_ERROR(MakeDirectories(home));
+      RETURN_IF_ERROR(BindMount(entry.path(), home, Copy::kWithSubmounts));
+      const std::string keys = entry.path() / ".ssh";
+      if (!std::filesystem::is_directory(keys, error)) continue;
+      RETURN_IF_ERROR(MountOverlay(keys, kDisksFolder + Sha256Hex(keys), home + "/.ssh"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// The old tree stays below the new one, out of reach. Unmounting it would take milliseconds.
+absl::Status SwitchRoot() {
+  if (chdir(kStage) != 0) return SystemError(kStage);
+  RETURN_IF_ERROR(Mount(".", "/", nullptr, MS_MOVE));
+  return chroot(".") == 0 && chdir("/") == 0 ? absl::OkStatus() : SystemError("chroot");
+}
+
+absl::Status AttachFolder(const Fd& copy, const std::string& folder) {
+  RETURN_IF_ERROR(MakeDirectories(folder));
+  return AttachMount(copy, folder);
+}
+
+absl::Status SetUpNewDisk() {
+  // The host's own cluster is not this one.
+  unlink("/etc/munge/munge.key");
+  ASSIGN_OR_RETURN(const std::string sources, NameSourcesWithoutDns());
+  RETURN_IF_ERROR(WriteFile("/etc/nsswitch.conf", sources));
+  return WriteFile("/etc/hosts", BaseHostsFile());
+}
+
+}  // namespace
+
+bool IsUsersFolder(const std::string& folder) {
+  return std::ranges::count(kParentFolders, folder) == 0 && !absl::EndsWith(folder, "/.ssh") &&
+         std::ranges::none_of(kSystemFolders,
+                              [&](const char* system) { return IsWithin(folder, system); });
+}
+
+absl::StatusOr<std::unique_ptr<Disks>> Disks::Create(const std::vector<std::string>& shared) {
+  if (geteuid() != 0) return absl::PermissionDeniedError("that takes root");
+  std::unique_ptr<Disks> disks(new Disks);
+  RETURN_IF_ERROR(disks->Prepare(shared));
+  absl::Status entered = disks->Enter(kControllerName, "/run");
+  if (entered.ok()) entered = ProtectKernel();
+  if (entered.ok()) return disks;
+  SwitchMounts(disks->image_).IgnoreError();
+  return entered;
+}
+
+absl::Status Disks::Prepare(const std::vector<std::string>& shared) {
+  image_ = CurrentMounts();
+  shared_ = {"/tmp", "/var/tmp"};
+  for (const std::string& folder : std::set<std::string>(shared.begin(), shared.end())) {
+    if (!IsShared(folder) && !IsWithin(folder, "/home")) shared_.push_back(folder);
+  }
+  ASSIGN_OR_RETURN(image_mounts_, MountPoints());
+  std::erase_if(image_mounts_, [&](const std::string& point) {
+    return point == "/" || IsShared(point) ||
+           std::ranges::any_of(kReplacedFolders,
+                               [&](const char* folder) { return IsWithin(point, folder); });
+  });
+  RETURN_IF_ERROR(MakeDirectories(kStage));
+  RETURN_IF_ERROR(MakeDirectories(kDisksFolder, 0700));
+  RETURN_IF_ERROR(MakeDevices());
+  return MakeHomes();
+}
+
+bool Disks::IsShared(const std::string& path) const {
+  return std::ranges::any_of(shared_,
+                             [&](const std::string& folder) { return IsWithin(path, folder); });
+}
+
+absl::Status Disks::MountImage(const std::string& name) const {
+  const std::string disk = kDisksFolder + name;
+  RETURN_IF_ERROR(MountOverlay("/", disk, kStage));
+  for (size_t index = 0; index < image_mounts_.size(); ++index) {
+    const std::string& point = image_mounts_[index];
+    std::error_code error;
+    const std::filesystem::file_status kind = std::filesystem::status(point, error);
+    const bool is_folder = std::filesystem::is_directory(kind);
+    if (is_folder && MountOverlay(point, absl::StrCat(disk, "/", index), kStage + point).ok()) {
+      continue;
+    }
+    // What is hidden by another mount, or is closed to root, stays out of sight.
+    if (is_folder || std::filesystem::is_regular_file(kind)) {
+      BindMount(point, kStage + point, Copy::kReadOnly).IgnoreError();
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Disks::Enter(const std::string& name, const std::string& run_folder) {
+  const std::lock_guard lock(mutex_);
+  RETURN_IF_ERROR(SwitchMounts(image_));
+  if (unshare(CLONE_NEWNS) != 0) return SystemError("cannot create a mount namespace");
+  const bool is_new = access((kDisksFolder + name).c_str(), F_OK) != 0;
+  RETURN_IF_ERROR(MountImage(name));
+
+  struct Bind {
+    std::string source;
+    std::string target;
+    Copy how = Copy::kWithSubmounts;
+  };
+  std::vector<Bind> binds = {{"/proc", "/proc", Copy::kAlone},
+                             {"/sys", "/sys", Copy::kReadOnly},
+                             {kDevices, "/dev"},
+                             {run_folder, "/run", Copy::kAlone},
+                             {kHomes, "/home"}};
+  for (const std::string& folder : shared_) {
+    if (access(folder.c_str(), F_OK) == 0) binds.push_back({folder, folder});
+  }
+  std::vector<Fd> copies;
+  for (const Bind& bind : binds) {
+    ASSIGN_OR_RETURN(Fd copy, CopyMount(bind.source, bind.how));
+    copies.push_back(std::move(copy));
+  }
+  // Nothing is written before this, since a link on the disk could lead to the host's files.
+  RETURN_IF_ERROR(SwitchRoot());
+  for (size_t index = 0; index < binds.size(); ++index) {
+    RETURN_IF_ERROR(AttachFolder(copies[index], binds[index].target));
+  }
+  running_[name] = CurrentMounts();
+  return is_new ? SetUpNewDisk() : absl::OkStatus();
+}
+
+void Disks::Release(const std::string& name, bool keep) {
+  // Closing it unmounts, which is slow, so that happens outside the lock.
+  Fd mounts;
+  {
+    const std::lock_guard lock(mutex_);
+    if (auto entry = running_.extract(name)) mounts = std::move(entry.mapped());
+  }
+  std::error_code ignored;
+  if (!keep) std::filesystem::remove_all(kDisksFolder + name, ignored);
+}
+
+absl::Status Disks::ShareWithRunning(const std::string& folder) const {
+  for (const auto& [name, mounts] : running_) {
+    RETURN_IF_ERROR(SwitchMounts(image_));
+    ASSIGN_OR_RETURN(const Fd copy, CopyMount(folder, Copy::kWithSubmounts));
+    RETURN_IF_ERROR(SwitchMounts(mounts));
+    RETURN_IF_ERROR(Annotate(AttachFolder(copy, folder), name));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Disks::Share(const std::string& folder) {
+  const std::lock_guard lock(mutex_);
+  if (std::ranges::count(shared_, folder) == 0) shared_.push_back(folder);
+  absl::Status status;
+  std::thread([&] { status = ShareWithRunning(folder); }).join();
+  return status;
+}
+
+}  // namespace mgmt::sandbox

@@ -12,7 +12,7 @@ mgmt_library(storage FOLDERS storage USES proto SQLite::SQLite3)
 mgmt_library(reconcilers BY_FOLDER FOLDERS reconcilers reconcilers/* USES proto)
 mgmt_library(oci BY_FOLDER FOLDERS providers/oci providers/oci/* USES proto CURL::libcurl)
 mgmt_library(slurm BY_FOLDER FOLDERS providers/slurm providers/slurm/* USES proto)
-mgmt_library(config BY_FOLDER FOLDERS daemon/config daemon/config/* USES proto yaml-cpp)
+mgmt_library(config BY_FOLDER FOLDERS daemon/config daemon/config/* USES slurm yaml-cpp)
 mgmt_library(loop FOLDERS daemon/loop USES reconcilers storage)
 mgmt_library(agents FOLDERS daemon/agents USES proto httplib)
 mgmt_library(daemon BY_FOLDER HEADERS grpc

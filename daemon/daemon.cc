@@ -2,6 +2,7 @@
 
 #include <mutex>
 #include <random>
+#include <thread>
 
 #include "base/digest.h"
 #include "base/log.h"
@@ -17,6 +18,7 @@
 #include "daemon/services/hooks_service.h"
 #include "daemon/services/parts.h"
 #include "daemon/services/ration.h"
+#include "daemon/upgrade/keeper.h"
 #include "providers/oci/oci_provider.h"
 #include "providers/slurm/slurm_provider.h"
 #include "reconcilers/requests.h"
@@ -26,8 +28,8 @@ namespace mgmt {
 namespace {
 
 constexpr std::unique_ptr<grpc::Service> (*kUserServices[])(const Parts&) = {
-    MakeClusterService, MakeClustersService, MakeDeclaredService,
-    MakeNodesService,   MakeRemoteService,   MakeAdoptService,
+    MakeClusterService, MakeClustersService, MakeDeclaredService, MakeNodesService,
+    MakeRemoteService,  MakeAdoptService,    MakePeopleService,   MakeStepsService,
 };
 
 class Daemon {
@@ -153,6 +155,7 @@ class Daemon {
                      StartTlsServer(endpoint, *authority_, WithUserServices(&*agents_)));
     ASSIGN_OR_RETURN(socket_server_,
                      SocketServer::Start(settings_.socket(), WithUserServices(&*hooks_)));
+    if (has_slurm()) upgrades_ = upgrade::StartKeeper(*parts_);
     log::Info("serving", {{"socket", settings_.socket()}, {"agents", endpoint}});
     return absl::OkStatus();
   }
@@ -190,6 +193,7 @@ class Daemon {
   std::unique_ptr<agents::DownloadServer> downloads_;
   std::unique_ptr<grpc::Server> tls_server_;
   std::unique_ptr<SocketServer> socket_server_;
+  std::jthread upgrades_;
 };
 
 }  // namespace

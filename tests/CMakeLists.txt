@@ -55,6 +55,10 @@ add_dependencies(fixture programs)
 set_source_files_properties(fixture/failures.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON
                             SKIP_UNITY_BUILD_INCLUSION ON)
 mgmt_test(e2e e2e fixture TAGS clusters actions)
+mgmt_test(setup setup fixture daemon TAGS steps failures built-ins)
+mgmt_test(roles roles config slurm)
+mgmt_test(roles_hosts roles/hosts fixture daemon TAGS upgrade)
+mgmt_test(rehearsal sandbox/rehearsal fixture)
 mgmt_test(declared declared fixture services)
 mgmt_test(scenarios scenarios fixture TAGS lifecycle controls cloud capacity unconfirmed
           adoption permanent load sets short-pool rejections)

@@ -63,7 +63,13 @@ absl::Status RunController(const std::string& dir, const std::string& hosts_file
                         .timeout = absl::Minutes(5)};
   if (restart.argv.empty()) return absl::InvalidArgumentError("--restart-slurmctld is empty");
   RETURN_IF_ERROR(KeepMetadataGuarded(options));
-  ASSIGN_OR_RETURN(std::string munge_key, ReadMungeKey(options.munge_key_file));
+  const absl::StatusOr<std::string> first_key = ReadMungeKey(options.munge_key_file);
+  // A task may yet install munge.
+  if (!options.manage_host || !absl::IsNotFound(first_key.status())) {
+    RETURN_IF_ERROR(first_key.status());
+  }
+  if (!first_key.ok())
+    log::Warn("nodes get no munge key yet", {{"cause", first_key.status().message()}});
   ASSIGN_OR_RETURN(Identity identity, EnrolByToken(dir, options.token_file));
 
   Link link(std::move(identity));
@@ -78,7 +84,14 @@ absl::Status RunController(const std::string& dir, const std::string& hosts_file
       link);
   NodeTasks tasks(link, {.step_task = std::bind_front(&HostKeeper::Perform, &host)});
   std::mutex one_task;
+  std::mutex key_mutex;
+  std::string munge_key = first_key.value_or("");
+  const auto lacks_key = [&] {
+    const std::lock_guard lock(key_mutex);
+    return munge_key.empty();
+  };
   const auto greet = [&](v1::AgentHello& hello) {
+    const std::lock_guard lock(key_mutex);
     munge_key = ReadMungeKey(options.munge_key_file).value_or(munge_key);
     hello.set_munge_key(munge_key);
     hello.set_manages_host(options.manage_host);
@@ -92,7 +105,9 @@ absl::Status RunController(const std::string& dir, const std::string& hosts_file
     if (!order.has_task()) return;
     std::thread([&, task = order.task()] {
       const std::lock_guard lock(one_task);
-      link.Send(RunTask(task, restart, host));
+      const v1::AgentReport result = RunTask(task, restart, host);
+      if (lacks_key() && ReadMungeKey(options.munge_key_file).ok()) link.GreetAgain(greet);
+      link.Send(result);
     }).detach();
   };
   link.Run({.greet = greet, .obey = obey});

@@ -71,6 +71,13 @@ absl::Status TryEnrol(const std::string& dir, const Claim& claim, const v1::Enro
   return absl::OkStatus();
 }
 
+v1::AgentReport HelloReport(const std::function<void(v1::AgentHello&)>& greet) {
+  v1::AgentReport report;
+  report.mutable_hello()->set_version(MGMT_VERSION);
+  if (greet) greet(*report.mutable_hello());
+  return report;
+}
+
 }  // namespace
 
 absl::StatusOr<Identity> Enrol(const std::string& dir, const Claim& claim) {
@@ -121,9 +128,7 @@ void Link::Run(const Role& role) {
 }
 
 absl::Status Link::RunStream(const Role& role) {
-  v1::AgentReport hello;
-  hello.mutable_hello()->set_version(MGMT_VERSION);
-  if (role.greet) role.greet(*hello.mutable_hello());
+  const v1::AgentReport hello = HelloReport(role.greet);
   const auto stub = NewAgentsStub(identity_);
   grpc::ClientContext context;
   const auto stream = stub->Connect(&context);
@@ -138,6 +143,10 @@ absl::Status Link::RunStream(const Role& role) {
   }
   SetWriter(nullptr);
   return FromGrpc(stream->Finish());
+}
+
+void Link::GreetAgain(const std::function<void(v1::AgentHello&)>& greet) {
+  Send(HelloReport(greet));
 }
 
 void Link::SetWriter(std::function<void(const v1::AgentReport&)> write) {

@@ -38,6 +38,9 @@ class Link {
   // Thread-safe. False without a stream, and the report is dropped: the daemon repeats its orders.
   bool Send(const v1::AgentReport& report);
 
+  // Sends a hello on the open stream, if there is one, for when `greet` has news.
+  void GreetAgain(const std::function<void(v1::AgentHello&)>& greet);
+
   const Identity& identity() const { return identity_; }
 
  private:

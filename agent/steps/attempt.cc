@@ -100,9 +100,10 @@ absl::Status Attempt::ExecuteAs(const Account& account, const std::string& folde
 
 absl::StatusOr<Output> Attempt::Ask(std::vector<std::string> argv) const {
   RETURN_IF_ERROR(CheckTime());
-  return Run({.argv = std::move(argv),
-              .env = {{"LC_ALL", "C"}},
-              .timeout = absl::Ceil(deadline_ - absl::Now(), absl::Seconds(1))});
+  absl::StatusOr<Output> answer =
+      Run({.argv = std::move(argv), .env = {{"LC_ALL", "C"}}, .timeout = deadline_ - absl::Now()});
+  if (!answer.ok()) RETURN_IF_ERROR(CheckTime());
+  return answer;
 }
 
 // A static program cannot ask the name services itself.

@@ -98,6 +98,23 @@ TEST_CASE("The controller's agent takes steps only with --manage-host, and never
   CHECK(ContentOf(rig.dir / "trace") == (manages ? "planned asked " : "missing"));
 }
 
+TEST_CASE("A managed controller may lack its munge key until a task makes it") {
+  ControllerRig rig;
+  std::filesystem::remove(rig.dir / "munge.key");
+  Command agent = rig.Agent();
+  CHECK_CONTAINS(RunChecked(agent).status().message(), "munge.key");
+  agent.argv.insert(agent.argv.end(), {"--root-dir", rig.dir / "root", "--manage-host"});
+  rig.agent.emplace(agent, rig.dir / "log");
+  CHECK(rig.daemon.AwaitHello().munge_key().empty());
+  v1::AgentOrder order;
+  order.mutable_task()->set_kind(v1::Task::RUN_STEPS);
+  *order.mutable_task()->add_steps() = StepOf("munge", {FileAction(rig.dir / "munge.key", "made")});
+  rig.daemon.Send(order);
+  const v1::AgentHello hello = rig.daemon.AwaitHello();
+  CHECK(hello.munge_key() == "made");
+  CHECK(hello.manages_host());
+}
+
 TEST_CASE("The token is needed once, and only a different one leads to another enrolment") {
   ControllerRig rig;
   const auto enrolments_after_restart = [&] {

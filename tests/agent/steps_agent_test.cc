@@ -1,4 +1,6 @@
 // Steps in a real agent, between the daemon's orders and slurmd.
+#include <nlohmann/json.hpp>
+
 #include "tests/agent/node_rig.h"
 #include "tests/agent/steps_rig.h"
 
@@ -142,6 +144,35 @@ TEST_CASE("A node that has served without a plan is in service, also for a later
   rig.RestartAgent();
   rig.SendAll();
   rig.AwaitStates("a:DRIFT b:DONE");
+}
+
+TEST_CASE("A node that an agent without steps has enrolled is in service") {
+  PlannedNode rig;
+  rig.StartAgent();
+  const std::string path = rig.dir / "agent/identity.json";
+  nlohmann::json identity = nlohmann::json::parse(ContentOf(path));
+  REQUIRE(identity.erase("is_new") == 1);
+  Must(WriteFile(path, identity.dump(), 0600));
+  rig.steps = {TracedStep(rig.dir, "a")};
+  rig.RestartAgent();
+  rig.SendPlan();
+  rig.AwaitStates("a:DRIFT");
+}
+
+TEST_CASE("In service, Slurm's new files wait for the live steps that came before them") {
+  PlannedNode rig;
+  rig.assignment.set_role(v1::NodeAssignment::LOGIN);
+  rig.StartAgent();
+  rig.AssignWell();
+  const std::string conf = rig.SlurmConf();
+  rig.SlurmConf() += "# Names a prolog.\n";
+  rig.steps = {Live(TracedStep(rig.dir, "prolog", AwaitFile("go") + "cp \"$SLURM_CONF\" seen"))};
+  rig.SendAll();
+  rig.AwaitStates("prolog:RUNNING");
+  Must(WriteFile(rig.dir / "go", ""));
+  CHECK(rig.AwaitProgress().empty());
+  CHECK(ContentOf(rig.dir / "seen") == conf);
+  CHECK(ContentOf(rig.dir / "agent/slurm/slurm.conf") == rig.SlurmConf());
 }
 
 TEST_CASE("An agent that does not manage its host runs no step") {

@@ -1,4 +1,5 @@
 // Actions that need root. Those that mount or install do so in a mount namespace of the test's own.
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -121,7 +122,14 @@ TEST_CASE("apt installs what is missing, and is not called when nothing is") {
       CHECK(!install(name).changed());
       CHECK(rig.OutputOf("p").empty());
     }
-    CHECK(install("mgmt-probe", /*latest=*/true).changed());
+
+    Fd lists(open("/var/lib/apt/lists/lock", O_RDWR | O_CLOEXEC));
+    const struct flock whole{.l_type = F_WRLCK};
+    REQUIRE(fcntl(lists.get(), F_SETLK, &whole) == 0);
+    auto upgrade = std::async(std::launch::async, install, "mgmt-probe", /*latest=*/true);
+    CHECK(Eventually([&] { return absl::StrContains(rig.OutputOf("p"), "Could not get lock"); }));
+    lists = Fd();
+    CHECK(upgrade.get().changed());
     CHECK(ContentOf("/usr/share/mgmt-probe") == "2.0\n");
     CHECK_CONTAINS(install("missing").error(), "E: Unable to locate package missing");
     CHECK_CONTAINS(install("mgmt-probe-").error(), "is not the name of a package");

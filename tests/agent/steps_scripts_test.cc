@@ -32,7 +32,7 @@ TEST_CASE("A step's time limit ends its process group") {
   v1::HostStep step = rig.Traced("s", "sleep 300 & echo $! >pid; wait");
   step.set_timeout_seconds(1);
   CHECK_CONTAINS(rig.RunTask({step}).error(), "it did not finish within 1 s");
-  const pid_t pid = std::stoi(ReadFile(rig.dir / "pid").value_or("0"));
+  const pid_t pid = std::stoi("0" + ReadFile(rig.dir / "pid").value_or(""));
   CHECK(Eventually([&] { return BirthOf(pid).empty(); }));
 }
 

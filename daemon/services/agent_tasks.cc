@@ -67,8 +67,11 @@ absl::StatusOr<v1::TaskResult> AgentsService::RunTask(const v1::Task& task, absl
                     [&] { return task_result_ || !stream || current() != stream; });
   task_.reset();
   if (!task_result_) return absl::UnavailableError("the controller's agent did not answer");
-  if (!task_result_->error().empty()) return absl::UnknownError(OneLine(task_result_->error()));
-  return *task_result_;
+  if (task_result_->error().empty()) return *task_result_;
+  v1::HostReport report;
+  *report.mutable_steps() = task_result_->steps();
+  host_states_.TakeFailedTask(report);
+  return absl::UnknownError(OneLine(task_result_->error()));
 }
 
 absl::Status AgentsService::RestartSlurmctld() {

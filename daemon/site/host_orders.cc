@@ -1,5 +1,7 @@
 #include "daemon/site/host_orders.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "daemon/site/host.h"
@@ -58,11 +60,13 @@ HostOrders::Orders HostOrders::For(const v1::Machine* machine, const View& view)
   // Another controller has installed an adopted node's Slurm.
   const bool gets_slurm = machine && !machine->spec().adopted();
   const std::string kind =
-      absl::StrCat(gets_slurm, " ",
+      absl::StrCat(gets_slurm, static_cast<int>(host.role), " ",
                    absl::StrJoin({host.instance_type, host.queue, host.cluster, host.shape}, " "));
   Order& plan = HasOwnSetup(*site_, host, view) ? own_plans_[machine ? machine->meta().name() : ""]
                                                 : shared_plans_[kind];
-  if (!plan) {
+  // A secret that could not be read may be back.
+  if (!plan ||
+      !std::ranges::all_of(plan->plan().steps(), &std::string::empty, &v1::HostStep::error)) {
     auto order = std::make_shared<v1::AgentOrder>();
     v1::HostPlan& steps = *order->mutable_plan();
     if (gets_slurm) {

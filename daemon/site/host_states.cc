@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
+#include "proto/time.h"
 
 namespace mgmt {
 namespace {
@@ -13,15 +14,15 @@ constexpr size_t kNewsRemembered = 100'000;
 constexpr size_t kLongestStepOutput = 4 << 10;
 
 bool HasFinished(const v1::HostReport& report, const std::vector<std::string>& background) {
-  bool finished = true;
+  bool failed = false;
   for (const v1::StepReport& step : report.steps()) {
     if (std::ranges::count(background, step.name()) > 0) continue;
     if (step.state() == v1::StepReport::RUNNING) return false;
     // After a failure the rest may wait for good.
-    if (step.state() == v1::StepReport::FAILED) return finished;
-    finished &= step.state() != v1::StepReport::WAITING;
+    if (step.state() == v1::StepReport::WAITING && !failed) return false;
+    failed |= step.state() == v1::StepReport::FAILED;
   }
-  return finished;
+  return true;
 }
 
 // Nothing that a node says is shown as it came.
@@ -117,8 +118,13 @@ void HostStates::Sent(const std::string& machine, const v1::HostUsers& users) {
 void HostStates::Take(const std::string& machine, const v1::HostReport& report) {
   Update(machine, [&](Entry& entry) {
     entry.state.report = CleanReport(report);
-    for (const v1::StepReport& step : entry.state.report.steps()) TellNews(entry.state, step);
+    TellNews(machine, entry.state.node, entry.state.report);
   });
+}
+
+void HostStates::TakeFailedTask(const v1::HostReport& report) {
+  const std::scoped_lock lock(mutex_);
+  TellNews("", "", CleanReport(report));
 }
 
 void HostStates::Take(const std::string& machine, const v1::UsersReport& report) {
@@ -128,26 +134,30 @@ void HostStates::Take(const std::string& machine, const v1::UsersReport& report)
   });
 }
 
-void HostStates::TellNews(const HostState& state, const v1::StepReport& step) {
-  const auto is_new = [&](const std::string& message) {
-    if (told_.size() > kNewsRemembered) told_.clear();
-    return told_.insert(std::hash<std::string>()(state.node + " " + message)).second;
-  };
-  const char* where = state.node.empty() ? " on the controller" : "";
-  for (const std::string& path : step.kept_aside()) {
-    const std::string message = absl::StrCat("a file of step ", step.name(), " was edited", where,
-                                             ", and is kept as ", path);
-    if (is_new(message)) news_("EditKeptAside", state.node, message);
+void HostStates::TellNews(const std::string& machine, const std::string& node,
+                          const v1::HostReport& report) {
+  const char* where = node.empty() ? " on the controller" : "";
+  for (const v1::StepReport& step : report.steps()) {
+    const auto tell = [&](const char* reason, const std::string& message) {
+      // An earlier daemon has told that.
+      if (step.has_ended_at() && ToTime(step.ended_at()) < started_at_) return;
+      if (told_.size() > kNewsRemembered) told_.clear();
+      if (told_.insert(std::hash<std::string>()(machine + message)).second) {
+        news_(reason, node, message);
+      }
+    };
+    for (const std::string& path : step.kept_aside()) {
+      tell("EditKeptAside", absl::StrCat("a file of step ", step.name(), " was edited", where,
+                                         ", and is kept as ", path));
+    }
+    if (step.state() != v1::StepReport::FAILED) continue;
+    tell("StepFailed", absl::StrCat("step ", step.name(), " failed", where, ": ", step.error()));
+    std::erase_if(failures_, [&](const StepFailure& failure) {
+      return failure.node == node && failure.step.name() == step.name();
+    });
+    failures_.push_back({node, step});
+    if (failures_.size() > kFailuresKept) failures_.pop_front();
   }
-  if (step.state() != v1::StepReport::FAILED) return;
-  const std::string message =
-      absl::StrCat("step ", step.name(), " failed", where, ": ", step.error());
-  if (is_new(message)) news_("StepFailed", state.node, message);
-  std::erase_if(failures_, [&](const StepFailure& failure) {
-    return failure.node == state.node && failure.step.name() == step.name();
-  });
-  failures_.push_back({state.node, step});
-  if (failures_.size() > kFailuresKept) failures_.pop_front();
 }
 
 }  // namespace mgmt

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "absl/time/time.h"
+#include "absl/time/clock.h"
 #include "mgmt/v1/host.pb.h"
 
 namespace mgmt {
@@ -68,6 +68,8 @@ class HostStates {
   void Sent(const std::string& machine, const v1::HostUsers& users);
   void Take(const std::string& machine, const v1::HostReport& report);
   void Take(const std::string& machine, const v1::UsersReport& report);
+  // The steps of a task that has failed on the controller.
+  void TakeFailedTask(const v1::HostReport& report);
 
  private:
   struct Entry {
@@ -75,9 +77,10 @@ class HostStates {
     std::vector<std::string> background_steps;
   };
   void Update(const std::string& machine, const std::function<void(Entry&)>& change);
-  void TellNews(const HostState& state, const v1::StepReport& step);
+  void TellNews(const std::string& machine, const std::string& node, const v1::HostReport& report);
 
   const News news_;
+  const absl::Time started_at_ = absl::Now();
   mutable std::mutex mutex_;
   mutable std::condition_variable settled_;
   std::map<std::string, Entry> hosts_;

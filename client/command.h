@@ -91,8 +91,13 @@ Subcommands DatabaseCommands();
 Subcommands CompletionCommands();
 Subcommands ManCommands();
 Subcommands ExecCommands();
+Subcommands RerunCommands();
+Subcommands SetupCommands();
+Subcommands InventoryCommands();
 Subcommands AccessCommands();
 Subcommands AdoptCommands();
+Subcommands UserCommands();
+Subcommands GroupCommands();
 Subcommands ClusterCommands();
 
 // Returns the exit code: 0 for success, 1 for failure and 2 for a usage error.

@@ -73,10 +73,13 @@ absl::Status RunCommand(const CommandTree& tree, const Subcommand& command, cons
 
 Subcommands AllCommands() {
   Subcommands all;
-  for (const auto group : {StatusCommands, NodeCommands, ClusterCommands, NetworkCommands,
-                           ApplyCommands, ConfigurationCommands, EventCommands, PauseCommands,
-                           BreakerCommands, TokenCommands, ExecCommands, AccessCommands,
-                           AdoptCommands, DatabaseCommands, CompletionCommands, ManCommands}) {
+  for (const auto group :
+       {StatusCommands, NodeCommands,          ClusterCommands,  NetworkCommands,
+        ApplyCommands,  ConfigurationCommands, UserCommands,     GroupCommands,
+        EventCommands,  PauseCommands,         BreakerCommands,  TokenCommands,
+        ExecCommands,   SetupCommands,         RerunCommands,    InventoryCommands,
+        AccessCommands, AdoptCommands,         DatabaseCommands, CompletionCommands,
+        ManCommands}) {
     for (Subcommand& command : group()) all.push_back(std::move(command));
   }
   return all;

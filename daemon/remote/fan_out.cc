@@ -1,5 +1,6 @@
 #include "daemon/remote/fan_out.h"
 
+#include <algorithm>
 #include <condition_variable>
 #include <map>
 #include <mutex>
@@ -12,6 +13,9 @@ namespace {
 // The agent keeps the time. This is for one that has stopped working.
 constexpr absl::Duration kAnswerGrace = absl::Seconds(10);
 constexpr std::chrono::milliseconds kDeliveryInterval(50);
+constexpr size_t kMostOutput = 256 << 10;
+constexpr size_t kLeastOutput = 4 << 10;
+constexpr size_t kOutputOfAllNodes = 64 << 20;
 
 class Arrivals {
  public:
@@ -35,6 +39,10 @@ class Arrivals {
 };
 
 }  // namespace
+
+int OutputLimitFor(size_t nodes) {
+  return static_cast<int>(std::clamp(kOutputOfAllNodes / nodes, kLeastOutput, kMostOutput));
+}
 
 void FanOut(AgentsService& agents, const std::vector<FanOutTarget>& targets,
             const v1::NodeTask& task, size_t width,

@@ -16,6 +16,9 @@ struct FanOutTarget {
   std::string node;
 };
 
+// For each of a node's two outputs. A large selection gets less, since all of it may wait here.
+int OutputLimitFor(size_t nodes);
+
 // Gives the task to the targets in order, at most `width` at a time, or all if that is zero.
 // `deliver` gets each result once, and is also called, with none, several times a second. When it
 // returns false the tasks under way are cancelled, and no other begins.

@@ -16,14 +16,10 @@ namespace {
 constexpr size_t kLongestCommand = 64 << 10;
 constexpr absl::Duration kDefaultTaskTimeout = absl::Minutes(1);
 constexpr absl::Duration kLongestTaskTimeout = absl::Hours(24);
-// For each of a node's two outputs. A large selection gets less, since all of it may wait here.
-constexpr size_t kMostOutput = 256 << 10;
-constexpr size_t kLeastOutput = 4 << 10;
-constexpr size_t kOutputOfAllNodes = 64 << 20;
 
 absl::Status CheckRunRequest(const v1::RunOnNodesRequest& request) {
-  if (!v1::NodeTask::Kind_IsValid(request.kind()) ||
-      request.kind() == v1::NodeTask::KIND_UNSPECIFIED) {
+  if (request.kind() != v1::NodeTask::RUN && request.kind() != v1::NodeTask::READ_FACTS &&
+      request.kind() != v1::NodeTask::RESTART_SLURMD) {
     return absl::InvalidArgumentError("this daemon knows no such task");
   }
   if (request.kind() == v1::NodeTask::RUN && (request.argv().empty() || request.argv(0).empty())) {
@@ -94,7 +90,7 @@ absl::Status RunOnSelectedNodes(const Parts& parts, const v1::RunOnNodesRequest&
   *task.mutable_argv() = request.argv();
   task.set_timeout_ms(request.timeout_ms() > 0 ? request.timeout_ms()
                                                : absl::ToInt64Milliseconds(kDefaultTaskTimeout));
-  task.set_output_limit(std::clamp(kOutputOfAllNodes / targets.size(), kLeastOutput, kMostOutput));
+  task.set_output_limit(OutputLimitFor(targets.size()));
   const std::string nodes = FoldHostlist({first.nodes().begin(), first.nodes().end()});
   const auto record = [&](const std::string& reason, const std::string& message) {
     return parts.loop.Execute(actor, [&](Context& context) {

@@ -116,7 +116,7 @@ TEST_CASE("A bad request and a dry run touch no node", "[remote]") {
   CHECK(rig.Read("ran").empty());
 }
 
-TEST_CASE("reconfigure runs a shell command, reads facts, and refuses the rest", "[remote]") {
+TEST_CASE("reconfigure runs a shell command, reads facts, and refuses what cannot be", "[remote]") {
   RemoteRig rig;
   rig.StartAgent("n-1");
   const auto reconfigure = [&](ExecWords words) {
@@ -129,7 +129,7 @@ TEST_CASE("reconfigure runs a shell command, reads facts, and refuses the rest",
   CHECK(reconfigure({"--action", "metadata"}).exit_code == 0);
   CHECK(Eventually([&] { return rig.Client(ExecScript("SERIAL7", "true")).exit_code == 0; }));
   CHECK_CONTAINS(reconfigure({"--action", "slurm-reinit"}).err, "not restarted on login, adopted");
-  CHECK_CONTAINS(reconfigure({}).err, "the action all is not available");
+  CHECK_CONTAINS(reconfigure({}).err, "no chosen host has any step");
   CHECK(reconfigure({"--action", "command"}).exit_code == 2);
   CHECK(reconfigure({"--action", "metadata", "--command", "true"}).exit_code == 2);
 }

@@ -1,0 +1,211 @@
+// The part of differences.h that takes away.
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "providers/slurm/accounting/differences.h"
+
+namespace mgmt::slurm::accounting {
+namespace {
+
+constexpr char kHasJobs[] = "it has jobs that are running or pending";
+
+bool IsRoot(const Id& id) {
+  return id.name == "root" &&
+         (id.kind == Kind::kAccount || (id.kind == Kind::kUser && id.under == "root"));
+}
+
+class Pruner {
+ public:
+  Pruner(const Declaration& declared, const Live& live, const Uses& uses, absl::Time now,
+         const std::function<bool(const Removal&)>& allowed)
+      : declared_(declared),
+        live_(live),
+        uses_(uses),
+        now_(now),
+        allowed_(allowed),
+        after_(live.entries) {
+    for (const auto& [id, values] : declared.entries) {
+      for (const auto& [key, value] : values) after_[id][key] = value;
+      after_.try_emplace(id);
+    }
+    shared_ = std::ranges::any_of(after_, [&](const auto& entry) {
+      return entry.first.kind == Kind::kCluster && entry.first.name != declared.local;
+    });
+  }
+
+  Removals Plan() && {
+    if (declared_.prune) {
+      for (const auto& [id, values] : declared_.entries) ResetUndeclared(id, values);
+    }
+    for (const auto& [id, values] : live_.entries) {
+      if (!IsAskedFor(id)) continue;
+      if (const std::string reason = Protection(id); !reason.empty()) {
+        Keep(id, reason);
+      } else if (allowed_(RemovalOf(id))) {
+        going_.insert(id);
+      }
+    }
+    // What stays for another's sake may in turn need something.
+    for (size_t count = 0; count != going_.size();) {
+      count = going_.size();
+      for (const auto& [id, values] : after_) {
+        if (going_.contains(id)) continue;
+        for (const Id& needed : NeedsOf(id)) {
+          if (going_.erase(needed) > 0) Keep(needed, Named(id) + " needs it");
+        }
+      }
+    }
+    for (const Id& id : going_) out_.possible.push_back(RemovalOf(id));
+    return std::move(out_);
+  }
+
+ private:
+  std::string Named(const Id& id) const {
+    return NounOf(id.kind) + " " + TitleOf(id, declared_.local);
+  }
+
+  Removal RemovalOf(const Id& id) const {
+    return {.id = id, .change = {"remove", NounOf(id.kind), TitleOf(id, declared_.local)}};
+  }
+
+  void Keep(const Id& id, const std::string& reason) {
+    out_.notes.push_back(absl::StrCat(Named(id), " is not removed: ", reason));
+  }
+
+  // Whether no other cluster can have a say in it.
+  bool IsOurs(const Id& id) const {
+    switch (id.kind) {
+      case Kind::kCluster:
+        return id.name == declared_.local;
+      case Kind::kFederation:
+        return id.name == ValueOf(live_.entries, ClusterId(declared_.local), "federation") ||
+               !shared_;
+      case Kind::kReservation:
+        return true;
+      default:
+        return id.cluster.empty() ? !shared_ : id.cluster == declared_.local;
+    }
+  }
+
+  void ResetUndeclared(const Id& id, const Values& values) {
+    if (!live_.entries.contains(id) || id.name == "root") return;
+    if (id.kind == Kind::kReservation && IsOver(declared_.schedules.at(id), true, now_)) return;
+    Removal removal{.id = id};
+    std::vector<std::string> keys;
+    for (const auto& [key, value] : live_.entries.at(id)) {
+      const auto& properties = PropertiesOf(id.kind);
+      const auto property = std::ranges::find(properties, key, &Property::key);
+      if (property == properties.end() || !property->unset || values.contains(key) ||
+          value == kInherited || (key == "licenses" && values.contains("tres")) ||
+          !IsOurs(OwnerOf(id, property->scope))) {
+        continue;
+      }
+      removal.resets[key] = *property->unset;
+      keys.push_back(key);
+    }
+    removal.change = {"remove", "property", absl::StrJoin(keys, ", ") + " of " + Named(id)};
+    if (keys.empty() || !allowed_(removal)) return;
+    for (const auto& [key, value] : removal.resets) after_[id][key] = value;
+    out_.possible.push_back(std::move(removal));
+  }
+
+  bool IsAskedFor(const Id& id) {
+    if (declared_.absent.contains(id)) return true;
+    if (declared_.entries.contains(id)) {
+      // Its declared time was cut short.
+      int64_t end = 0;
+      return id.kind == Kind::kReservation && IsOver(declared_.schedules.at(id), true, now_) &&
+             absl::SimpleAtoi(live_.entries.at(id).at("end_time"), &end) &&
+             absl::FromUnixSeconds(end) > now_ + absl::Minutes(1);
+    }
+    if (!declared_.prune && !(declared_.purge_qos && id.kind == Kind::kQos)) return false;
+    if (id.kind == Kind::kCluster || IsRoot(id) || id == QosId("normal")) return false;
+    if (IsOurs(id)) return true;
+    if (id.kind == Kind::kQos || id.kind == Kind::kLicense) {
+      Keep(id, "other clusters share this slurmdbd; give it `ensure: absent` to remove it");
+    }
+    return false;
+  }
+
+  bool HasJobs(const Id& id) const {
+    return std::ranges::any_of(uses_.associations, [&](const auto& job) {
+      // squeue cannot name a user whom the host no longer knows.
+      return id.kind == Kind::kAccount
+                 ? job.second == id.name
+                 : job.second == id.under &&
+                       (job.first == id.name || !live_.users.contains(job.first));
+    });
+  }
+
+  // Why it may not go. Empty when it may.
+  std::string Protection(const Id& id) const {
+    if (id.kind == Kind::kCluster) return "a cluster's job history would go with it";
+    if (IsRoot(id) || id == QosId("normal")) return "Slurm needs it";
+    if (!id.cluster.empty() && id.cluster != declared_.local) return "it is another cluster's";
+    for (const std::string& part : {id.name, id.under, id.partition}) {
+      if (!part.empty() && !IsName(part)) return "its name is not safe to give to Slurm";
+    }
+    switch (id.kind) {
+      case Kind::kAccount:
+      case Kind::kUser:
+        return HasJobs(id) ? kHasJobs : "";
+      case Kind::kQos:
+        return uses_.qos.contains(id.name) ? "a job or a partition uses it" : "";
+      case Kind::kLicense:
+      case Kind::kShare:
+        return uses_.licenses.contains(id.name + "@" + id.under) ? kHasJobs : "";
+      case Kind::kReservation:
+        return uses_.reservations.contains(absl::AsciiStrToLower(id.name)) ? kHasJobs : "";
+      default:
+        return "";
+    }
+  }
+
+  std::vector<Id> NeedsOf(const Id& id) const {
+    std::vector<Id> needs;
+    const auto add_qos = [&](const char* key) {
+      for (const std::string& name : ItemsOf(ValueOf(after_, id, key))) {
+        needs.push_back(QosId(std::string(absl::StripPrefix(name, "+"))));
+      }
+    };
+    if (id.kind == Kind::kAccount || id.kind == Kind::kUser) {
+      needs = AncestorsOf(after_, id);
+      add_qos("qos");
+      add_qos("default_qos");
+    } else if (id.kind == Kind::kCluster) {
+      needs.push_back({Kind::kFederation, "", ValueOf(after_, id, "federation")});
+    } else if (id.kind == Kind::kShare && id.cluster != declared_.local) {
+      needs.push_back({Kind::kLicense, "", id.name, id.under});
+    } else if (id.kind == Kind::kReservation) {
+      for (const std::string& name : ItemsOf(ValueOf(after_, id, "accounts"))) {
+        needs.push_back(AccountId(declared_.local, absl::AsciiStrToLower(name)));
+      }
+    }
+    return needs;
+  }
+
+  const Declaration& declared_;
+  const Live& live_;
+  const Uses& uses_;
+  const absl::Time now_;
+  const std::function<bool(const Removal&)>& allowed_;
+  // The live entries once the declaration and the resets are carried out.
+  Entries after_;
+  bool shared_ = false;
+  std::set<Id> going_;
+  Removals out_;
+};
+
+}  // namespace
+
+Removals RemovalsFor(const Declaration& declared, const Live& live, const Uses& uses,
+                     absl::Time now, const std::function<bool(const Removal&)>& allowed) {
+  return Pruner(declared, live, uses, now, allowed).Plan();
+}
+
+}  // namespace mgmt::slurm::accounting

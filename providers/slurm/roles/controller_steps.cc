@@ -127,7 +127,7 @@ class ControllerPlanner {
     AddInstallStep(present, DeclaredVersion(spec_), steps_.before);
     if (!DeclaredVersion(spec_).empty()) return;
     AddScript(AddLiveStep(steps_.last, "slurm-version"), kRecordVersionScript,
-              {{"FILE", kRunningVersionFile}});
+              WithSlurm(target_, {{"FILE", kRunningVersionFile}}));
   }
 
   void AddFolders() {
@@ -189,10 +189,10 @@ class ControllerPlanner {
     step.set_timeout_seconds(kConversionSeconds + kDaemonStartSeconds);
     const bool is_used = facts_.conf("AccountingStorageType").ends_with("slurmdbd");
     AddScript(step, kAwaitSlurmdbdScript,
-              {{"ADDRESS", "localhost"},
-               {"PORT", is_used ? "" : Or(target_.dbd_conf("DbdPort"), "6819")},
-               {"WAIT_SECONDS", absl::StrCat(kDaemonStartSeconds)},
-               {"CONVERSION_SECONDS", absl::StrCat(kConversionSeconds)}});
+              WithSlurm(target_, {{"ADDRESS", "localhost"},
+                                  {"PORT", is_used ? "" : Or(target_.dbd_conf("DbdPort"), "6819")},
+                                  {"WAIT_SECONDS", absl::StrCat(kDaemonStartSeconds)},
+                                  {"CONVERSION_SECONDS", absl::StrCat(kConversionSeconds)}}));
   }
 
   void AddSlurmrestd() {

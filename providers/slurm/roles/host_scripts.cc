@@ -5,6 +5,7 @@ namespace mgmt::slurm::roles {
 const char kScriptStart[] = R"sh(#!/bin/bash
 set -euo pipefail
 umask 022
+PATH=${BIN_DIRS:-}$PATH
 fail() { echo "$*" >&2; exit 1; }
 has() { command -v "$1" >/dev/null; }
 # Processes of this host, and not those of containers or sandboxes on it.

@@ -122,7 +122,7 @@ void AddInstallStep(const Target& target, const std::string& version, Steps& ste
     step.add_secrets(password);
   }
   (method == Method::kPackage ? AddPackageInstall : AddSourceInstall)(
-      target, UpgradeVariables(target, version), step);
+      target, WithSlurm(target, UpgradeVariables(target, version)), step);
   if (target.is_controller()) AddService(step, "daemon-reload");
 }
 
@@ -147,6 +147,16 @@ std::vector<std::string> OwnBinDirs(const v1::SlurmSpec& spec) {
   const std::string& prefix = spec.install_prefix();
   if (prefix.empty() || prefix == "/usr" || prefix == "/usr/local") return {};
   return {prefix + "/bin", prefix + "/sbin"};
+}
+
+Variables WithSlurm(const Target& target, Variables variables) {
+  if (!target.is_controller()) return variables;
+  std::string folders = target.settings.bin_dir().empty() ? "" : target.settings.bin_dir() + ":";
+  for (const std::string& folder : OwnBinDirs(target.spec()))
+    absl::StrAppend(&folders, folder, ":");
+  variables.insert(variables.end(),
+                   {{"BIN_DIRS", folders}, {"SLURM_CONF", target.settings.conf()}});
+  return variables;
 }
 
 }  // namespace mgmt::slurm::roles

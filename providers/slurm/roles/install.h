@@ -20,4 +20,7 @@ void AddSpankStep(const Target& target, Steps& steps);
 // The folders with Slurm's programs, unless they are on every PATH.
 std::vector<std::string> OwnBinDirs(const v1::SlurmSpec& spec);
 
+// `variables`, and those by which a script on the controller finds Slurm's commands and files.
+Variables WithSlurm(const Target& target, Variables variables);
+
 }  // namespace mgmt::slurm::roles

@@ -52,12 +52,13 @@ check_upgrade() {
   fi
 }
 
+# Before slurmdbd starts as version $1.
 dump_database() {
   [[ $DB_NAME ]] && has slurmdbd || return 0
   local program dump
   program=$(command -v mariadb-dump || command -v mysqldump) ||
     fail "there is no mariadb-dump, and without a dump Slurm is not upgraded"
-  dump=$DUMP_DIR/$DB_NAME-$(version_of slurmdbd)-$(date -u +%Y%m%dT%H%M%SZ).sql.gz
+  dump=$DUMP_DIR/$DB_NAME-before-$1-$(date -u +%Y%m%dT%H%M%SZ).sql.gz
   mkdir -p "$STATE_DIR"
   if ! (
     umask 077
@@ -72,6 +73,13 @@ dump_database() {
   fi
   echo "dumped $DB_NAME to $dump"
   touch "$STATE_DIR/upgrading"
+}
+
+# Someone else may have installed the version, under a slurmdbd that has yet to restart.
+dump_if_replaced() {
+  local pid
+  pid=$(pgrep --ns $$ --nslist net -ox slurmdbd) || return 0
+  if [[ $(readlink "/proc/$pid/exe") == *'(deleted)' ]]; then dump_database "$1"; fi
 }
 )sh";
 
@@ -150,12 +158,13 @@ if [[ $lacks || $replaces ]]; then
   [[ $chosen ]] || fail "no repository has ${names[0]} $want"
   if [[ $replaces ]]; then
     check_upgrade "${chosen%%[-+~]*}"
-    dump_database
+    dump_database "$chosen"
   fi
   install_packages "$chosen"
   # The agent runs slurmd itself.
   [[ $CONTROLLER ]] || systemctl disable slurmd.service &>/dev/null || true
 fi
+[[ $replaces ]] || dump_if_replaced "$chosen"
 hold "$chosen"
 )sh";
 
@@ -167,6 +176,7 @@ recipe=$(printf '%s\n' "$URL" "$SHA256" "$@")
 # One that came with the image is kept.
 if [[ $(version_of "$PREFIX/sbin/slurmd") == "$VERSION" ]] &&
   [[ ! -e $stamp || $(<"$stamp") == "$recipe" ]]; then
+  dump_if_replaced "$VERSION"
   mkdir -p "$STATE_DIR"
   echo "$recipe" >"$stamp"
   exit 0
@@ -189,7 +199,7 @@ found=$(awk '$1 == "Version:" { print $2 }' META)
 ./configure "$@"
 make --silent --jobs="$(nproc)"
 check_upgrade "$VERSION"
-dump_database
+dump_database "$VERSION"
 echo unfinished >"$stamp"
 make --silent install
 [[ $PREFIX == /usr ]] || echo "$PREFIX/lib64" >/etc/ld.so.conf.d/slurm.conf

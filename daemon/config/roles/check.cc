@@ -56,7 +56,7 @@ void CheckPackages(const v1::SlurmSpec& spec, const Place& at) {
   const Place names = at.At("package_names");
   for (const v1::Setting& role : spec.package_names()) {
     CheckOneOf(names, role.key(), role.key(),
-               {"client", "slurmd", "slurmctld", "slurmdbd", "slurmrestd", "pam", "torque"});
+               {"client", "slurmd", "slurmctld", "slurmdbd", "slurmrestd", "jwt", "pam", "torque"});
     if (role.value().empty()) names.Refuse(role.key(), "needs at least one package");
     CheckEach(names, role.key().c_str(), role.value(), kPackageName);
   }

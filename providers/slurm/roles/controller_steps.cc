@@ -74,6 +74,7 @@ class ControllerPlanner {
     if (spec_.slurmctld()) AddScriptsStep(target_, steps_.before);
     AddFolders();
     AddSystemSteps(target_, steps_.before);
+    FollowBoots();
     RETURN_IF_ERROR(AddJwtKey());
     RETURN_IF_ERROR(AddDatabase());
     AddUnitStep(target_, ServiceOf(spec_, "slurmctld"), steps_.before);
@@ -154,6 +155,15 @@ class ControllerPlanner {
     if (arguments.empty()) return;
     AddScript(AddLiveStep(steps_.before, "slurm-folders"), kFoldersScript, {{"OWNER", Owner()}},
               arguments);
+  }
+
+  // Steps are sent only when they differ, so one that a reboot undoes must differ after it.
+  void FollowBoots() {
+    for (v1::HostStep& step : steps_.before) {
+      if (!step.every_boot()) continue;
+      step.mutable_actions(0)->mutable_script()->add_environment(
+          "BOOT=" + facts_.read_secret("/proc/sys/kernel/random/boot_id").value_or(""));
+    }
   }
 
   absl::Status AddJwtKey() {

@@ -21,12 +21,12 @@ struct ControllerFacts {
   std::string slurmdbd_conf;
   // Such as 22.05.8, or empty if slurmctld does not answer. Only for refusing a version.
   std::string running_version;
-  // ReadSecret.
+  // ReadSecret. It is also asked for the present slurmdbd.conf and the kernel's boot id.
   std::function<absl::StatusOr<std::string>(const std::string& path)> read_secret;
 };
 
 // They hold secrets. All may be repeated, and need to be only when they differ from the last that
-// succeeded and when the daemon starts. After a failure, slurmctld must be left as it runs.
+// succeeded. After a failure, slurmctld must be left as it runs.
 struct ControllerSteps {
   // Before Slurm's files are checked and written. Once these have installed a new version, Slurm's
   // commands may not reach slurmctld until it has restarted.

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -26,6 +27,7 @@ constexpr RolePackages kRolePackages[] = {
     {"slurmctld", "slurmctld", "slurm-slurmctld"},
     {"slurmdbd", "slurmdbd", "slurm-slurmdbd"},
     {"slurmrestd", "slurmrestd", "slurm-slurmrestd"},
+    {"jwt", "slurm-wlm-jwt-plugin", ""},
     {"pam", "libpam-slurm", "slurm-pam_slurm"},
     {"torque", "slurm-wlm-torque", "slurm-torque"},
 };
@@ -41,10 +43,13 @@ constexpr RolePackages kBuildPackages = {
 
 std::string PackageNames(const Target& target, const char* RolePackages::* family) {
   const v1::SlurmSpec& spec = target.spec();
+  const bool uses_jwt =
+      target.is_controller() && absl::StrContains(target.conf("AuthAltTypes"), "auth/jwt");
   std::vector<std::string> names;
   for (const RolePackages& row : kRolePackages) {
     const std::string role = row.role;
-    if (!target.Has(role) && !(role == "pam" && spec.install_pam() && target.Has("slurmd")) &&
+    if (!target.Has(role) && !(role == "jwt" && uses_jwt) &&
+        !(role == "pam" && spec.install_pam() && target.Has("slurmd")) &&
         !(role == "torque" && spec.install_torque_wrapper())) {
       continue;
     }

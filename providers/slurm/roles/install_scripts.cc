@@ -55,21 +55,22 @@ check_upgrade() {
 # Before slurmdbd starts as version $1.
 dump_database() {
   [[ $DB_NAME ]] && has slurmdbd || return 0
-  local program dump
+  local program dump said
   program=$(command -v mariadb-dump || command -v mysqldump) ||
     fail "there is no mariadb-dump, and without a dump Slurm is not upgraded"
   dump=$DUMP_DIR/$DB_NAME-before-$1-$(date -u +%Y%m%dT%H%M%SZ).sql.gz
   mkdir -p "$STATE_DIR"
-  if ! (
+  if ! said=$(
+    exec 2>&1
     umask 077
     mkdir -p "$DUMP_DIR" &&
       MYSQL_PWD=$DB_PASSWORD "$program" --no-defaults --host="$DB_HOST" --user="$DB_USER" \
-        ${DB_PORT:+--port="$DB_PORT"} --single-transaction --no-tablespaces --routines \
+        ${DB_PORT:+--port="$DB_PORT"} --single-transaction --no-tablespaces \
         --databases -- "$DB_NAME" | gzip >"$dump.part" &&
       sync "$dump.part" && mv "$dump.part" "$dump"
   ); then
     rm -f "$dump.part" 2>/dev/null || true
-    fail "cannot dump the database $DB_NAME to $DUMP_DIR, so Slurm is not upgraded"
+    fail "cannot dump the database $DB_NAME to $DUMP_DIR, so Slurm is not upgraded: ${said##*$'\n'}"
   fi
   echo "dumped $DB_NAME to $dump"
   touch "$STATE_DIR/upgrading"

@@ -242,6 +242,14 @@ TEST_CASE("Slurm is built from a source archive that has the declared digest", "
   const std::string job = box.Sbatch({}, "head -n 1 /opt/built/flags");
   box.AwaitJob(job);
   CHECK(box.JobOutput(job) == "--prefix=/opt/built\n");
+
+  // Packages that are there already need no repository, also on the node, which is on demand.
+  if (!box.Shell("dpkg-query -W -f '${Version}' slurmd").starts_with(version)) return;
+  MustApply(box, "package_ensure: present\npackage_names: {client: slurm-client}");
+  CHECK(box.Shell("cat /var/lib/mgmt-slurm/running-version") == version);
+  REQUIRE(Eventually([&] { return !box.Events("SlurmUpgraded").empty(); }, kPatience));
+  box.AwaitJob(box.Sbatch({"-w", box.JobField(job, "NodeList")}));
+  CHECK(box.Instances().size() == 1);
 }
 
 }  // namespace

@@ -18,24 +18,34 @@
 namespace mgmt::sandbox {
 namespace {
 
-// Resolves those that the user named, and adds the ones that are always shared.
-absl::Status CompleteSharedFolders(const Layout& layout, std::vector<std::string>& folders) {
-  std::error_code error;
+absl::Status ResolveSharedFolders(std::vector<std::string>& folders) {
   for (std::string& folder : folders) {
-    folder = std::filesystem::canonical(folder, error);
-    if (folder == "/") return absl::InvalidArgumentError("--share cannot take all of /");
+    std::error_code error;
+    const std::string resolved = std::filesystem::canonical(folder, error);
+    if (error || !CanBeShared(resolved)) {
+      return absl::InvalidArgumentError("cannot share " + folder + ": the sandbox needs its own");
+    }
+    folder = resolved;
   }
+  return absl::OkStatus();
+}
+
+void AddUsualSharedFolders(const Layout& layout, std::vector<std::string>& folders) {
+  std::error_code error;
   folders.push_back(layout.dir());
   const std::string current = std::filesystem::current_path(error);
   if (!error && IsUsersFolder(current)) folders.push_back(current);
   // Through an overlay, the kernel would let a linker write into a program that runs.
   const std::string programs = std::filesystem::path(BesideProgram("mgmt")).parent_path();
   if (IsUsersFolder(programs)) folders.push_back(programs);
-  // Other users need slurm.conf, and temporary folders are made closed to them.
-  std::filesystem::permissions(
-      layout.dir(), std::filesystem::perms::group_exec | std::filesystem::perms::others_exec,
-      std::filesystem::perm_options::add, error);
-  return absl::OkStatus();
+}
+
+// They need slurm.conf, and temporary folders are made closed to them.
+void LetOtherUsersIn(const Layout& layout) {
+  using std::filesystem::perms;
+  std::error_code ignored;
+  std::filesystem::permissions(layout.dir(), perms::group_exec | perms::others_exec,
+                               std::filesystem::perm_options::add, ignored);
 }
 
 absl::Status FindSibling(const std::string& other_dir, const Layout& own, UpOptions& options) {
@@ -76,6 +86,7 @@ absl::Status UpCommand(const std::string& dir, UpOptions options,
     }
     options.cluster_file = std::filesystem::absolute(options.cluster_file, error);
   }
+  RETURN_IF_ERROR(ResolveSharedFolders(options.shared));
   ASSIGN_OR_RETURN(const Layout layout, Layout::Claim(dir));
   for (const std::string& file : {options.cluster_file, slurm_conf_file}) {
     if (layout.ResetRemoves(file)) {
@@ -85,7 +96,8 @@ absl::Status UpCommand(const std::string& dir, UpOptions options,
   if (FindHolder(layout, Role::kSandbox)) {
     return absl::AlreadyExistsError("a sandbox is already running in " + layout.dir());
   }
-  RETURN_IF_ERROR(CompleteSharedFolders(layout, options.shared));
+  AddUsualSharedFolders(layout, options.shared);
+  LetOtherUsersIn(layout);
   if (!join.empty())
     RETURN_IF_ERROR(Annotate(FindSibling(join, layout, options), "cannot join " + join));
   if (!options.namespaces)

@@ -30,10 +30,11 @@ constexpr char kDevices[] = "/run/sandbox/dev";
 
 // Not of the image, so nothing that the host has mounted in them is overlaid.
 constexpr const char* kReplacedFolders[] = {"/proc", "/sys", "/dev", "/run", "/etc/hosts", "/home"};
-constexpr const char* kSystemFolders[] = {"/etc",  "/usr", "/var", "/boot",
-                                          "/proc", "/sys", "/dev", "/run"};
+// The sandbox itself writes to these.
+constexpr const char* kOwnedFolders[] = {"/etc", "/proc", "/sys", "/dev", "/run"};
+constexpr const char* kSystemFolders[] = {"/usr", "/var", "/boot"};
 // Users' folders lie in these.
-constexpr const char* kParentFolders[] = {"/", "/opt", "/root", "/srv", "/mnt", "/media", "/home"};
+constexpr const char* kParentFolders[] = {"/opt", "/root", "/srv", "/mnt", "/media"};
 
 Fd CurrentMounts() { return Fd(open("/proc/thread-self/ns/mnt", O_RDONLY | O_CLOEXEC)); }
 
@@ -80,10 +81,13 @@ absl::Status MakeHomes() {
     if (entry.is_symlink(error)) {
       std::filesystem::copy_symlink(entry.path(), home, error);
     } else if (entry.is_directory(error)) {
+      const std::string keys = entry.path() / ".ssh";
+      const std::filesystem::file_status kind = std::filesystem::status(keys, error);
+      // Where NFS keeps root out, the keys could not be covered.
+      if (!std::filesystem::status_known(kind)) continue;
       RETURN_IF_ERROR(MakeDirectories(home));
       RETURN_IF_ERROR(BindMount(entry.path(), home, Copy::kWithSubmounts));
-      const std::string keys = entry.path() / ".ssh";
-      if (!std::filesystem::is_directory(keys, error)) continue;
+      if (!std::filesystem::is_directory(kind)) continue;
       RETURN_IF_ERROR(MountOverlay(keys, kDisksFolder + Sha256Hex(keys), home + "/.ssh"));
     }
   }
@@ -112,8 +116,15 @@ absl::Status SetUpNewDisk() {
 
 }  // namespace
 
+bool CanBeShared(const std::string& folder) {
+  return folder != "/" && folder != "/home" &&
+         std::ranges::none_of(kOwnedFolders,
+                              [&](const char* own) { return IsWithin(folder, own); });
+}
+
 bool IsUsersFolder(const std::string& folder) {
-  return std::ranges::count(kParentFolders, folder) == 0 && !absl::EndsWith(folder, "/.ssh") &&
+  return CanBeShared(folder) && std::ranges::count(kParentFolders, folder) == 0 &&
+         !absl::EndsWith(folder, "/.ssh") &&
          std::ranges::none_of(kSystemFolders,
                               [&](const char* system) { return IsWithin(folder, system); });
 }

@@ -14,6 +14,8 @@
 
 namespace mgmt::sandbox {
 
+// Whether the user may ask for this folder to be shared.
+bool CanBeShared(const std::string& folder);
 // Whether a working directory may be shared: steps write to the system's own folders.
 bool IsUsersFolder(const std::string& folder);
 

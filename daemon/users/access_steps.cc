@@ -1,5 +1,4 @@
 // `access`, as steps for the agents.
-#include <algorithm>
 #include <set>
 #include <utility>
 #include <vector>
@@ -18,16 +17,32 @@ constexpr char kLdapAuthority[] = "/etc/sssd/mgmt-ca.pem";
 constexpr char kAdminUsers[] = "/etc/security/mgmt-admin-users";
 constexpr char kAdminGroups[] = "/etc/security/mgmt-admin-groups";
 
-// Debian's packages put SSSD into nsswitch.conf and PAM by themselves.
-constexpr char kUseSssd[] = R"(if command -v authselect >/dev/null; then
+// pam_systemd would take an adopted session out of its job again.
+constexpr char kParkPamSystemd[] = R"(for stack in common-session password-auth; do
+  [ -f "/etc/pam.d/$stack" ] || continue
+  sed -i --follow-symlinks 's/^-\{0,1\}session.*pam_systemd\.so/#mgmt# &/' "/etc/pam.d/$stack"
+done
+)";
+
+// Neither family's tool touches a stack that has been edited, so the edit above is undone first.
+// Debian's packages see to nsswitch.conf.
+constexpr char kUseSssd[] = R"(for stack in common-session password-auth; do
+  [ -f "/etc/pam.d/$stack" ] || continue
+  sed -i --follow-symlinks 's/^#mgmt# //' "/etc/pam.d/$stack"
+done
+if command -v authselect >/dev/null; then
   if authselect current --raw 2>/dev/null | grep -q '^sssd\b'; then
     authselect enable-feature with-mkhomedir
   else
     authselect select sssd with-mkhomedir --force
   fi
   systemctl enable --now oddjobd
-else
-  DEBIAN_FRONTEND=noninteractive pam-auth-update --enable mkhomedir
+  exit
+fi
+DEBIAN_FRONTEND=noninteractive pam-auth-update --enable sss mkhomedir
+if ! grep -q '^account.*pam_sss' /etc/pam.d/common-account; then
+  echo "/etc/pam.d/common-* have local edits: add pam_sss, or run pam-auth-update --force" >&2
+  exit 1
 fi
 )";
 
@@ -35,7 +50,7 @@ constexpr char kReloadSshd[] =
     "systemctl try-restart sshd 2>/dev/null || systemctl try-restart ssh\n";
 
 // The module must be of the node's own Slurm. It is told the node's name because it finds no
-// dynamic node in slurm.conf, and pam_systemd would take the session out of its job again.
+// dynamic node in slurm.conf.
 constexpr char kPrepareAdopt[] = R"sh(if [ ! -f /etc/pam.d/sshd ]; then
   echo "there is no /etc/pam.d/sshd: put the SSH server into the image" >&2
   exit 1
@@ -65,14 +80,15 @@ if ! find_module; then
   echo "there is no pam_slurm_adopt.so: put the one of this node's Slurm into the image" >&2
   exit 1
 fi
+# The agent makes this link only with its next assignment.
+if [ ! -e /run/slurm/conf ]; then
+  mkdir -p /run/slurm
+  ln -sfn "$(dirname "$SLURM_CONF")" /run/slurm/conf
+fi
 echo "account requisite $module nodename=${MGMT_NODE:-$(uname -n)} action_generic_failure=deny" \
   >/etc/pam.d/.mgmt-adopt
 chmod 644 /etc/pam.d/.mgmt-adopt
 mv /etc/pam.d/.mgmt-adopt /etc/pam.d/mgmt-adopt
-for stack in /etc/pam.d/common-session /etc/pam.d/password-auth; do
-  [ -f "$stack" ] || continue
-  sed -i --follow-symlinks 's/^-\{0,1\}session.*pam_systemd\.so/# &/' "$stack"
-done
 )sh";
 
 v1::HostAction::File& AddAccessFile(v1::HostStep& step, const char* path, std::string content) {
@@ -121,7 +137,7 @@ std::string SssdConf(const v1::LdapSpec& ldap, const std::string& password) {
 }
 
 // It is not live, since a wrong server would take every user from every node at once.
-void AddLdapStep(const v1::Site& site, v1::HostStep& step) {
+void AddLdapStep(const v1::Site& site, bool adopts, v1::HostStep& step) {
   const v1::LdapSpec& ldap = site.access().ldap();
   step.set_name("access-ldap");
   const absl::StatusOr<std::string> password =
@@ -140,6 +156,7 @@ void AddLdapStep(const v1::Site& site, v1::HostStep& step) {
   }
   AddAccessFile(step, "/etc/sssd/sssd.conf", SssdConf(ldap, *password)).set_mode(0600);
   AddAccessScript(step, kUseSssd);
+  if (adopts) AddAccessScript(step, kParkPamSystemd);
   for (const char* verb : {"enable", "restart"}) {
     v1::HostAction::Service& service = *step.add_actions()->mutable_service();
     service.set_name("sssd");
@@ -182,6 +199,7 @@ void AddAdminsStep(const v1::Site& site, v1::HostStep& step) {
 void AddAdoptStep(v1::HostStep& step) {
   step.set_name("access-pam-slurm-adopt");
   AddAccessScript(step, kPrepareAdopt);
+  AddAccessScript(step, kParkPamSystemd);
   constexpr char kListed[] = " default=ignore] pam_listfile.so quiet onerr=succeed sense=allow ";
   v1::HostAction::File& pam = AddAccessFile(
       step, "/etc/pam.d/sshd",
@@ -196,8 +214,9 @@ void AddAdoptStep(v1::HostStep& step) {
 }  // namespace
 
 void AddAccessSteps(const v1::Site& site, Host::Role role, v1::HostPlan& plan) {
-  if (site.access().has_ldap()) AddLdapStep(site, *plan.add_steps());
-  if (!site.access().pam_slurm_adopt() || role != Host::Role::kCompute) return;
+  const bool adopts = site.access().pam_slurm_adopt() && role == Host::Role::kCompute;
+  if (site.access().has_ldap()) AddLdapStep(site, adopts, *plan.add_steps());
+  if (!adopts) return;
   AddAdminsStep(site, *plan.add_steps());
   AddAdoptStep(*plan.add_steps());
 }

@@ -67,7 +67,7 @@ void CheckAdoption(const Sandbox& box) {
                .exit_code == 0;
   };
   declare("true");
-  box.Run({"mgmt", "nodes", "reconfigure", "--nodes", "cpu-2"});
+  box.Run({"mgmt", "nodes", "reconfigure", "--nodes", "cpu-2", "--force"});
   CHECK(gets_in("alice"));
   CHECK_FALSE(gets_in("bob"));
   for (const char* administrator : {"root", "opal"}) CHECK(gets_in(administrator));

@@ -18,16 +18,20 @@ constexpr const char* kMisleadingVariables[] = {
 
 }  // namespace
 
-absl::StatusOr<std::string> Commands::Run(Command command) const {
+Command Commands::Prepared(Command command) const {
   if (!settings_.bin_dir().empty()) command.argv[0].insert(0, settings_.bin_dir() + "/");
   for (const char* name : kMisleadingVariables) command.env[name] = "";
-  command.env["SLURM_CONF"] = command.input.empty() ? settings_.conf() : "/dev/stdin";
+  command.env.try_emplace("SLURM_CONF", settings_.conf());
+  return command;
+}
 
-  const auto result = std::make_shared<std::optional<absl::StatusOr<std::string>>>();
+template <typename T>
+absl::StatusOr<T> Commands::Await(absl::StatusOr<T> (*run)(const Command&), Command command) const {
+  const auto result = std::make_shared<std::optional<absl::StatusOr<T>>>();
   std::unique_lock lock(signal_->mutex);
   if (!signal_->stopped) {
-    std::thread([signal = signal_, result, command = std::move(command)] {
-      absl::StatusOr<std::string> output = RunChecked(command);
+    std::thread([signal = signal_, result, run, command = std::move(command)] {
+      absl::StatusOr<T> output = run(command);
       const std::lock_guard guard(signal->mutex);
       *result = std::move(output);
       signal->changed.notify_all();
@@ -40,6 +44,15 @@ absl::StatusOr<std::string> Commands::Run(Command command) const {
         absl::StrCat((*result)->status().message(), "; set slurm.bin_dir to Slurm's programs"));
   }
   return *std::move(*result);
+}
+
+absl::StatusOr<std::string> Commands::Run(Command command) const {
+  if (!command.input.empty()) command.env["SLURM_CONF"] = "/dev/stdin";
+  return Await(&RunChecked, Prepared(std::move(command)));
+}
+
+absl::StatusOr<Output> Commands::RunRaw(Command command) const {
+  return Await(&::mgmt::Run, Prepared(std::move(command)));
 }
 
 absl::StatusOr<Version> Commands::ReadVersion() const {

@@ -30,6 +30,15 @@ class Commands {
   // as its slurm.conf. UNKNOWN when the program ran and failed.
   absl::StatusOr<std::string> Run(Command command) const;
 
+  // Whatever the exit code. `input` is only its standard input, and it reads the site's slurm.conf
+  // unless `env` names another.
+  absl::StatusOr<Output> RunRaw(Command command) const;
+
+  // A command as RunRaw would start it.
+  Command Prepared(Command command) const;
+
+  const v1::SlurmSettings& settings() const { return settings_; }
+
   // Of the installed programs. Needs neither slurmctld nor a valid slurm.conf.
   absl::StatusOr<Version> ReadVersion() const;
 
@@ -44,6 +53,9 @@ class Commands {
   mutable std::atomic<bool> prefers_scontrol = true;
 
  private:
+  template <typename T>
+  absl::StatusOr<T> Await(absl::StatusOr<T> (*run)(const Command&), Command command) const;
+
   struct Signal {
     std::mutex mutex;
     std::condition_variable changed;

@@ -6,7 +6,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "base/files.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -109,12 +108,13 @@ class IncludeWalker {
   // Called in place of reading `our_file`.
   std::function<absl::Status(const ConfLine&)> on_our_file;
   fs::path our_file;
+  const Overlay* overlay = nullptr;
   // What %c stands for.
   std::string cluster_name;
 
   absl::Status Walk(const fs::path& path, int depth = 0) {
     if (depth == 0) top_folder_ = path.parent_path();
-    ASSIGN_OR_RETURN(const std::string content, ReadFile(path, kMaxConfBytes));
+    ASSIGN_OR_RETURN(const std::string content, overlay->Read(path, kMaxConfBytes));
     bytes_ += content.size();
     for (const ConfLine& line : SplitLines(path, content)) {
       const std::vector<absl::string_view> words =
@@ -139,11 +139,9 @@ class IncludeWalker {
     }
     // A relative name counts from the including file in Slurm 22.05, and later from slurm.conf.
     const std::string file = absl::StrReplaceAll(name, {{"%c", cluster_name}});
-    std::error_code error;
     fs::path path = from.parent_path() / file;
-    if (!fs::exists(path, error)) path = top_folder_ / file;
-    if (!our_file.empty() &&
-        fs::weakly_canonical(path, error) == fs::weakly_canonical(our_file, error)) {
+    if (!overlay->Exists(path)) path = top_folder_ / file;
+    if (!our_file.empty() && overlay->Resolve(path) == overlay->Resolve(our_file)) {
       return on_our_file(line);
     }
     const absl::Status status = Walk(path, depth + 1);
@@ -166,6 +164,8 @@ void TakeDefaults(const Statement& line, Statement& defaults) {
 }
 
 }  // namespace
+
+bool Statement::IsDefinition() const { return TakesAttributes(key); }
 
 std::string Statement::Attribute(const std::string& name) const {
   const auto found = attributes.find(name);
@@ -208,9 +208,11 @@ Statement SiteConf::Defaults(absl::string_view key) const {
   return defaults;
 }
 
-absl::StatusOr<SiteConf> ReadSiteConf(const std::string& path, const std::string& our_file) {
+absl::StatusOr<SiteConf> ReadSiteConf(const std::string& path, const std::string& our_file,
+                                      const Overlay& overlay) {
   SiteConf site{.path = path};
   IncludeWalker walker;
+  walker.overlay = &overlay;
   walker.our_file = our_file;
   walker.on_line = [&](const ConfLine& line) {
     size_t next = site.statements.size();
@@ -240,15 +242,27 @@ absl::StatusOr<std::vector<Statement>> ParseStatements(const std::string& name,
   return statements;
 }
 
-absl::StatusOr<std::string> ReadFlattened(const std::string& path) {
+absl::StatusOr<std::string> ReadFlattened(const std::string& path, const Overlay& overlay) {
   std::string text;
   IncludeWalker walker;
+  walker.overlay = &overlay;
   walker.on_line = [&](const ConfLine& line) {
     absl::StrAppend(&text, Escaped(line.text), "\n");
     return absl::OkStatus();
   };
   RETURN_IF_ERROR(walker.Walk(path));
   return text;
+}
+
+std::string LineOf(const Statement& statement) {
+  const auto pair = [](const std::string& key, const std::string& value) {
+    const char* quote = value.empty() || value.find_first_of(kBlanks) != value.npos ? "\"" : "";
+    return absl::StrCat(key, "=", quote, Escaped(value), quote);
+  };
+  std::string line = pair(statement.key, statement.value);
+  for (const auto& [key, value] : statement.attributes)
+    absl::StrAppend(&line, " ", pair(key, value));
+  return line;
 }
 
 std::vector<std::string> SplitList(absl::string_view list) {

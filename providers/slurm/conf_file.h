@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "providers/slurm/overlay.h"
 
 namespace mgmt::slurm {
 
@@ -21,6 +22,8 @@ struct Statement {
   // As a line that Slurm reads the same way.
   std::string text;
 
+  // Whether it is such a line, and so does not replace an earlier one of its key.
+  bool IsDefinition() const;
   // Empty when it is not set.
   std::string Attribute(const std::string& name) const;
   // An INVALID_ARGUMENT that names the file and line.
@@ -43,14 +46,18 @@ struct SiteConf {
   Statement Defaults(absl::string_view key) const;
 };
 
-absl::StatusOr<SiteConf> ReadSiteConf(const std::string& path, const std::string& our_file);
+absl::StatusOr<SiteConf> ReadSiteConf(const std::string& path, const std::string& our_file,
+                                      const Overlay& overlay = {});
 
 // The statements of `content`, which includes nothing.
 absl::StatusOr<std::vector<Statement>> ParseStatements(const std::string& name,
                                                        absl::string_view content);
 
 // Any of Slurm's .conf files with its includes written out, and without comments.
-absl::StatusOr<std::string> ReadFlattened(const std::string& path);
+absl::StatusOr<std::string> ReadFlattened(const std::string& path, const Overlay& overlay = {});
+
+// A line made from its key, value and attributes, and not from its `text`.
+std::string LineOf(const Statement& statement);
 
 // Splits at the commas that are outside brackets.
 std::vector<std::string> SplitList(absl::string_view list);

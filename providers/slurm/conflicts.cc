@@ -111,7 +111,7 @@ absl::Status CheckOrder(const SiteConf& site, const std::vector<Statement>& ours
   }
   std::set<std::string> our_keys;
   for (const Statement& statement : ours) {
-    if (statement.attributes.empty()) our_keys.insert(statement.key);
+    if (!statement.IsDefinition()) our_keys.insert(statement.key);
   }
   for (size_t i = *site.include_at; i < site.statements.size(); ++i) {
     const Statement& late = site.statements[i];
@@ -245,6 +245,35 @@ absl::Status CheckModel(const SlurmModel& model) {
       if (range.count > 0 && !prefixes.insert(range.prefix).second) {
         return absl::InvalidArgumentError(
             absl::StrCat(type, ": another type also has the node ", range.prefix, "-1"));
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckDeclared(const SiteConf& site, const std::vector<Statement>& declared,
+                           const std::string& our_file) {
+  RETURN_IF_ERROR(CheckOrder(site, declared, our_file));
+  // Nodes and nodesets share their names.
+  const auto names = [](const Statement& line) {
+    if (line.key == "partitionname") return std::vector<std::string>{"partition " + line.value};
+    return line.key == "nodeset" ? std::vector<std::string>{line.value} : NamesIn(line.value);
+  };
+  const SiteConf ours{.statements = declared};
+  std::map<std::string, std::string> places;
+  for (const char* key : {"nodename", "nodeset", "partitionname"}) {
+    for (const Statement& line : ours.Definitions(key)) {
+      for (std::string& name : names(line)) places.emplace(std::move(name), line.where);
+    }
+  }
+  if (places.empty()) return absl::OkStatus();
+  for (const char* key : {"nodename", "nodeset", "partitionname"}) {
+    for (const Statement& line : site.Definitions(key)) {
+      for (const std::string& name : names(line)) {
+        if (!places.contains(name)) continue;
+        return absl::InvalidArgumentError(absl::StrCat(
+            places[name], ": ", name, " is also defined at ", line.where,
+            "; remove it there, or hand the whole file over with `manage_slurm_conf: true`"));
       }
     }
   }

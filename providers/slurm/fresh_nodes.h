@@ -6,15 +6,24 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 
 #include "providers/slurm/commands.h"
 
 namespace mgmt::slurm {
 
-// Gives our nodes that are in service a later time of last response. Takes a second or two when
-// there are any, during which they briefly show as not responding.
-absl::Status RefreshLastResponse(const Commands& commands,
-                                 const std::function<bool(const std::string&)>& is_ours);
+class FreshNodes {
+ public:
+  // Gives a later time of last response to our nodes in service that may need one. That takes a
+  // second or two, during which they show as not responding, and is done once for each start of
+  // their slurmd. Slurm has itself pinged one that is older than `slurmd_timeout`.
+  absl::Status Refresh(const Commands& commands, absl::Duration slurmd_timeout,
+                       const std::function<bool(const std::string&)>& is_ours);
+
+ private:
+  // When the slurmd of each refreshed node started.
+  std::map<std::string, absl::Time> refreshed_;
+};
 
 }  // namespace mgmt::slurm

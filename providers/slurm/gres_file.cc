@@ -43,9 +43,9 @@ std::string RenderGres(const std::vector<Statement>& ours) {
 }
 
 absl::Status CheckSiteGres(const std::string& slurm_conf, const std::string& our_path,
-                           const std::vector<Statement>& ours) {
+                           const std::vector<Statement>& ours, const Overlay& overlay) {
   const std::string path = std::filesystem::path(slurm_conf).replace_filename("gres.conf");
-  const std::string site = ReadFlattened(path).value_or("");
+  const std::string site = ReadFlattened(path, overlay).value_or("");
   const bool detects = absl::StrContains(absl::AsciiStrToLower(site), "autodetect");
   const bool needed = std::ranges::any_of(ours, [&](const Statement& line) {
     return IsOurNodeLine(line) && (detects || !GpuColumns(line).empty());
@@ -57,8 +57,9 @@ absl::Status CheckSiteGres(const std::string& slurm_conf, const std::string& our
       detects ? "exits on AutoDetect for a cloud node" : "does not count the GPUs of cloud nodes"));
 }
 
-std::string WithoutOurGres(const std::string& flattened, const std::string& our_path) {
-  const std::string our_text = ReadFlattened(our_path).value_or("");
+std::string WithoutOurGres(const std::string& flattened, const std::string& our_path,
+                           const Overlay& overlay) {
+  const std::string our_text = ReadFlattened(our_path, overlay).value_or("");
   const std::set<std::string> ours = absl::StrSplit(our_text, '\n');
   std::string text;
   for (const absl::string_view line : absl::StrSplit(flattened, '\n', absl::SkipEmpty())) {

@@ -17,9 +17,10 @@ std::string RenderGres(const std::vector<Statement>& ours);
 
 // Refuses a site whose gres.conf does not include `our_path` though these nodes need it to.
 absl::Status CheckSiteGres(const std::string& slurm_conf, const std::string& our_path,
-                           const std::vector<Statement>& ours);
+                           const std::vector<Statement>& ours, const Overlay& overlay = {});
 
 // The site's flattened gres.conf without the lines that came from `our_path`.
-std::string WithoutOurGres(const std::string& flattened, const std::string& our_path);
+std::string WithoutOurGres(const std::string& flattened, const std::string& our_path,
+                           const Overlay& overlay = {});
 
 }  // namespace mgmt::slurm

@@ -5,9 +5,11 @@
 
 #include <filesystem>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/digest.h"
 #include "base/files.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -20,8 +22,8 @@ namespace {
 constexpr const char* kHooks[] = {"mgmt-resume", "mgmt-suspend", "mgmt-resume-fail", "mgmt-prolog"};
 constexpr char kSitePrologKey[] = "site_prolog=";
 
-// Its first line is "STAGE DIGEST", and the rest is the include file, a form feed and the
-// topology file.
+// Its first line is "STAGE DIGEST", and the rest is the include file, the topology file and a
+// SlurmRecord in base64, with form feeds between them.
 constexpr char kTakenFile[] = "mgmt.conf.taken";
 // By SlurmAction.
 constexpr const char* kStages[] = {"settled", "reconfiguring", "restarting"};
@@ -88,14 +90,28 @@ absl::Status ManagedDir::CheckHooks() const {
   return absl::OkStatus();
 }
 
-absl::Status ManagedDir::WriteHooksConf(const std::vector<std::string>& site_prologs) const {
+std::string ManagedDir::HooksConf(const std::vector<std::string>& site_prologs) const {
   std::string text = absl::StrCat("socket=", socket_, "\nslurm_conf=", settings_.conf(),
                                   "\nslurm_bin_dir=", settings_.bin_dir(), "\n");
   for (const std::string& prolog : site_prologs) {
     absl::StrAppend(&text, kSitePrologKey, prolog, "\n");
   }
+  return text;
+}
+
+absl::Status ManagedDir::WriteHooksConf(const std::vector<std::string>& site_prologs) const {
+  const std::string text = HooksConf(site_prologs);
   if (ReadFile(Path("hooks.conf")).value_or("") == text) return absl::OkStatus();
   return WriteFile(Path("hooks.conf"), text);
+}
+
+absl::StatusOr<std::string> ManagedDir::KeepAside(const std::string& name) const {
+  ASSIGN_OR_RETURN(const std::string content, ReadFile(Path(name)));
+  // Named by its content, so that a change that is tried again adds no copies.
+  const std::string copy = Path(absl::StrCat("kept/", name, ".", Sha256Hex(content).substr(0, 12)));
+  RETURN_IF_ERROR(MakeDirectories(Path("kept")));
+  RETURN_IF_ERROR(WriteFile(copy, content));
+  return copy;
 }
 
 absl::Status ManagedDir::WriteTopology(const std::string& name, const std::string& text) const {
@@ -113,18 +129,26 @@ Taken ManagedDir::ReadTaken() const {
   const Halves head = absl::StrSplit(file.first, ' ');
   const auto* stage = std::find(std::begin(kStages), std::end(kStages), head.first);
   if (stage == std::end(kStages)) return {.include = kIncludeHeader};
-  const Halves body = absl::StrSplit(file.second, '\f');
-  return {.include = body.first,
-          .topology = body.second,
-          .fixed_lines = head.second,
-          .unfinished = static_cast<SlurmAction>(stage - std::begin(kStages))};
+  std::vector<std::string> body = absl::StrSplit(file.second, '\f');
+  body.resize(3);
+  Taken taken{.include = body[0],
+              .topology = body[1],
+              .fixed_lines = head.second,
+              .unfinished = static_cast<SlurmAction>(stage - std::begin(kStages))};
+  std::string declared;
+  if (!absl::Base64Unescape(body[2], &declared) || !taken.declared.ParseFromString(declared)) {
+    taken.declared.Clear();
+  }
+  return taken;
 }
 
 absl::Status ManagedDir::WriteTaken(const Taken& taken) const {
-  return WriteFile(
-      Path(kTakenFile),
-      absl::StrCat(kStages[static_cast<int>(taken.unfinished)], " ", taken.fixed_lines, "\n",
-                   taken.include, taken.topology.empty() ? "" : "\f", taken.topology));
+  const std::string text = absl::StrCat(
+      kStages[static_cast<int>(taken.unfinished)], " ", taken.fixed_lines, "\n", taken.include,
+      "\f", taken.topology, "\f", absl::Base64Escape(taken.declared.SerializeAsString()));
+  if (ReadFile(Path(kTakenFile)).value_or("") == text) return absl::OkStatus();
+  // While slurmdbd.conf changes, it holds the earlier one.
+  return WriteFile(Path(kTakenFile), text, 0600);
 }
 
 }  // namespace mgmt::slurm

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "mgmt/v1/settings.pb.h"
+#include "mgmt/v1/slurm_record.pb.h"
 #include "reconcilers/effects.h"
 
 namespace mgmt::slurm {
@@ -20,6 +21,7 @@ struct Taken {
   std::string fixed_lines;
   // Set from before mgmt.conf changes until Slurm has followed, so that a crash leaves a trace.
   SlurmAction unfinished = SlurmAction::kNone;
+  v1::SlurmRecord declared;
 };
 
 class ManagedDir {
@@ -33,8 +35,12 @@ class ManagedDir {
   // Slurm turns power saving off, with only a line in its log, for a hook that fails this.
   absl::Status CheckHooks() const;
 
+  std::string HooksConf(const std::vector<std::string>& site_prologs) const;
   // Writes only when the content changes.
   absl::Status WriteHooksConf(const std::vector<std::string>& site_prologs) const;
+
+  // Copies one of the folder's files to kept/, and returns the copy's path.
+  absl::StatusOr<std::string> KeepAside(const std::string& name) const;
 
   std::string Path(absl::string_view name) const;
   std::string include_path() const { return Path("mgmt.conf"); }
@@ -46,6 +52,7 @@ class ManagedDir {
 
   // Without a readable record, Slurm is taken to have had nothing from us.
   Taken ReadTaken() const;
+  // Writes only when the content changes.
   absl::Status WriteTaken(const Taken& taken) const;
 
  private:

@@ -6,7 +6,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
-#include "base/files.h"
 #include "base/status.h"
 
 namespace mgmt::slurm {
@@ -45,7 +44,7 @@ std::set<std::string> SlurmdFolders(const SiteConf& conf) {
 SiteConf Merge(const SiteConf& site, const std::vector<Statement>& ours) {
   std::set<std::string> overridden;
   for (const Statement& statement : ours) {
-    if (statement.attributes.empty()) overridden.insert(statement.key);
+    if (!statement.IsDefinition()) overridden.insert(statement.key);
   }
   const auto include = site.statements.begin() +
                        static_cast<ptrdiff_t>(site.include_at.value_or(site.statements.size()));
@@ -53,6 +52,7 @@ SiteConf Merge(const SiteConf& site, const std::vector<Statement>& ours) {
   std::copy_if(site.statements.begin(), include, std::back_inserter(merged.statements),
                [&](const Statement& statement) { return !overridden.contains(statement.key); });
   merged.statements.insert(merged.statements.end(), ours.begin(), ours.end());
+  if (site.include_at) merged.include_at = merged.statements.size();
   merged.statements.insert(merged.statements.end(), include, site.statements.end());
   return merged;
 }
@@ -63,7 +63,19 @@ std::string Flatten(const SiteConf& conf) {
   return text;
 }
 
-absl::StatusOr<v1::NodeFiles> CollectNodeFiles(SiteConf conf, bool with_topology) {
+bool IsSibling(absl::string_view name) {
+  return std::find(std::begin(kSiblings), std::end(kSiblings), name) != std::end(kSiblings);
+}
+
+absl::StatusOr<std::string> ReadSibling(const std::string& path, const Overlay& overlay) {
+  // plugstack.conf has a syntax of its own, and names plugins that are each node's own.
+  const bool has_includes =
+      absl::EndsWith(path, ".conf") && !absl::EndsWith(path, "/plugstack.conf");
+  return has_includes ? ReadFlattened(path, overlay) : overlay.Read(path);
+}
+
+absl::StatusOr<v1::NodeFiles> CollectNodeFiles(SiteConf conf, bool with_topology,
+                                               const Overlay& overlay) {
   std::erase_if(conf.statements, [&](const Statement& statement) {
     return !with_topology && statement.key == "topologyplugin";
   });
@@ -77,9 +89,7 @@ absl::StatusOr<v1::NodeFiles> CollectNodeFiles(SiteConf conf, bool with_topology
   for (const std::string name : kSiblings) {
     if (!with_topology && absl::StartsWith(name, "topology.")) continue;
     const std::string path = std::filesystem::path(conf.path).replace_filename(name);
-    // plugstack.conf has a syntax of its own, and names plugins that are each node's own.
-    const bool has_includes = absl::EndsWith(name, ".conf") && name != "plugstack.conf";
-    const absl::StatusOr<std::string> content = has_includes ? ReadFlattened(path) : ReadFile(path);
+    const absl::StatusOr<std::string> content = ReadSibling(path, overlay);
     // What Slurm's user may not read, slurmctld would not send either.
     if (absl::IsNotFound(content.status()) || absl::IsPermissionDenied(content.status())) continue;
     if (!content.ok()) return absl::InvalidArgumentError(content.status().message());

@@ -13,6 +13,8 @@ namespace {
 
 constexpr size_t kMostJobsNamed = 10;
 
+}  // namespace
+
 std::string NameJobs(absl::Span<const uint32_t> ids) {
   std::string text = absl::StrCat(ids.size() == 1 ? "job " : "jobs ",
                                   absl::StrJoin(ids.subspan(0, kMostJobsNamed), ", "));
@@ -21,8 +23,6 @@ std::string NameJobs(absl::Span<const uint32_t> ids) {
   }
   return text;
 }
-
-}  // namespace
 
 std::set<std::string> RemovedQueues(const std::vector<Statement>& before, const SiteConf& after) {
   std::set<std::string> queues;

@@ -6,10 +6,14 @@
 #include <string>
 #include <vector>
 
+#include "absl/types/span.h"
 #include "providers/slurm/commands.h"
 #include "providers/slurm/conf_file.h"
 
 namespace mgmt::slurm {
+
+// Such as "jobs 4, 7", cut short after ten.
+std::string NameJobs(absl::Span<const uint32_t> ids);
 
 // The partitions of our file `before` that take jobs, and that the whole configuration `after`
 // lacks.

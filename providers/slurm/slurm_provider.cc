@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "providers/slurm/accounting/sync.h"
 #include "providers/slurm/commands.h"
 #include "providers/slurm/configurer.h"
 #include "providers/slurm/listings.h"
@@ -43,6 +44,9 @@ class SlurmProvider : public Provider {
     if (const auto* request = std::get_if<ConfigureSlurm>(&effect)) {
       worker = request->read_only ? &checker_ : &installer_;
     }
+    if (const auto* request = std::get_if<SyncAccounting>(&effect)) {
+      worker = request->read_only ? &accounts_checker_ : &accounts_writer_;
+    }
     worker->Add({effect, std::move(done)});
   }
 
@@ -69,6 +73,9 @@ class SlurmProvider : public Provider {
     if (std::holds_alternative<ReadJobs>(effect)) return ToOutcome(Jobs());
     if (const auto* request = std::get_if<ConfigureSlurm>(&effect)) {
       return ToOutcome(configurer_.Configure(*request));
+    }
+    if (const auto* request = std::get_if<SyncAccounting>(&effect)) {
+      return accounting::Sync(commands_, *request);
     }
     return Failure{.kind = Failure::Kind::kInvalid, .message = "this is not an effect on Slurm"};
   }
@@ -114,6 +121,8 @@ class SlurmProvider : public Provider {
   Worker writer_ = StartWorker();
   Worker checker_ = StartWorker();
   Worker installer_ = StartWorker();
+  Worker accounts_checker_ = StartWorker();
+  Worker accounts_writer_ = StartWorker();
 };
 
 }  // namespace

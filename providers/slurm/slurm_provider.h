@@ -1,5 +1,5 @@
-// Carries out ReadNodes, ReadJobs, UpdateNodes, UpdateJobs and ConfigureSlurm with Slurm's own
-// commands, on Slurm 22.05 and later.
+// Carries out ReadNodes, ReadJobs, UpdateNodes, UpdateJobs, ConfigureSlurm and SyncAccounting with
+// Slurm's own commands, on Slurm 22.05 and later.
 #pragma once
 
 #include <functional>
@@ -21,6 +21,11 @@ struct Options {
   std::function<absl::Status()> can_restart;
   // Blocks for a clean stop and start. The provider's destructor waits for a call in progress.
   std::function<absl::Status()> restart_slurmctld;
+  // Quick: whether that agent is there, and manages its host. The error says what to do.
+  std::function<absl::Status()> can_run_steps;
+  // Blocks while it runs them: see Task::RUN_STEPS. The error names the step that failed.
+  std::function<absl::StatusOr<std::vector<v1::StepReport>>(const std::vector<v1::HostStep>&)>
+      run_steps;
 };
 
 // Prepares the managed folder, where an existing mgmt.conf stays as it is. Needs no running Slurm.

@@ -137,21 +137,29 @@ void PrivateSlurm::WriteSiteConf(const std::string& site_lines) {
                                      {"$PORT", absl::StrCat(first_port_ + 1)}})));
 }
 
+v1::SlurmSettings PrivateSlurm::settings() const {
+  v1::SlurmSettings settings;
+  settings.set_conf(dir / "slurm.conf");
+  settings.set_managed_dir(dir / "mgmt");
+  settings.set_client_program(dir / "client");
+  settings.set_bin_dir(bin_dir);
+  if (node_ports) settings.set_first_node_port(first_port_ + 2);
+  return settings;
+}
+
 void PrivateSlurm::ReplaceProvider() {
   provider_.reset();
-  Options options{.socket = dir / "mgmtd.sock",
-                  .can_restart = [this] { return agent; },
-                  .restart_slurmctld =
-                      [this] {
-                        ++restarts;
-                        return restart();
-                      }};
-  options.settings.set_conf(dir / "slurm.conf");
-  options.settings.set_managed_dir(dir / "mgmt");
-  options.settings.set_client_program(dir / "client");
-  options.settings.set_bin_dir(bin_dir);
-  if (node_ports) options.settings.set_first_node_port(first_port_ + 2);
-  provider_ = Must(MakeProvider(std::move(options)));
+  provider_ =
+      Must(MakeProvider({.settings = settings(),
+                         .socket = dir / "mgmtd.sock",
+                         .can_restart = [this] { return agent; },
+                         .restart_slurmctld =
+                             [this] {
+                               ++restarts;
+                               return restart();
+                             },
+                         .can_run_steps = [this] { return manages_host; },
+                         .run_steps = [this](const auto& steps) { return run_steps(steps); }}));
 }
 
 absl::Status PrivateSlurm::RestartSlurmctld() {

@@ -38,6 +38,7 @@ class PrivateSlurm {
   // port of their own, as FUTURE nodes.
   void Join(const std::string& node, const std::string& conf);
   Version version() const;
+  v1::SlurmSettings settings() const;
   void KillSlurmd(const std::string& node);
 
   std::future<Outcome> Start(const Effect& effect);
@@ -74,6 +75,8 @@ class PrivateSlurm {
   std::string bin_dir;
   absl::Status agent;
   std::function<absl::Status()> restart = [this] { return RestartSlurmctld(); };
+  absl::Status manages_host;
+  decltype(Options::run_steps) run_steps;
   std::atomic<int> restarts = 0;
   // Of the last Configure.
   std::string topology_note;

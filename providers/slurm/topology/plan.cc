@@ -22,11 +22,6 @@ namespace fs = std::filesystem;
 constexpr char kMarker[] = "\n# Topology ";
 constexpr Version kReadsYaml{25, 5};
 
-bool Exists(const fs::path& path) {
-  std::error_code error;
-  return fs::exists(fs::symlink_status(path, error));
-}
-
 // A node that is in no switch gets no job, so every node has to be found.
 absl::StatusOr<Population> FindPopulation(const Commands& commands, const SlurmModel& model,
                                           const std::vector<Statement>& lines) {
@@ -73,10 +68,11 @@ std::pair<std::string, std::string> SplitAtTopology(const std::string& include) 
 }
 
 TopologyPlanner::TopologyPlanner(const SlurmModel& model, const SiteConf& site,
-                                 const ManagedDir& folder, Version version)
+                                 const ManagedDir& folder, Version version, Overlay overlay)
     : model_(model),
       site_(site),
       version_(version),
+      overlay_(std::move(overlay)),
       link_(fs::path(site.path).replace_filename(TopologyFileName(version))),
       target_(folder.Path(TopologyFileName(version))) {
   for (const Statement& line : site.Definitions("partitionname")) {
@@ -87,18 +83,15 @@ TopologyPlanner::TopologyPlanner(const SlurmModel& model, const SiteConf& site,
 
 bool TopologyPlanner::IsLinked() const {
   // The link may point to nothing just now.
-  std::error_code error;
-  const fs::path points_to = fs::read_symlink(link_, error);
-  return !error && fs::weakly_canonical(fs::path(link_).parent_path() / points_to, error) ==
-                       fs::weakly_canonical(target_, error);
+  return link_ != target_ && overlay_.Resolve(link_) == overlay_.Resolve(target_);
 }
 
 std::string TopologyPlanner::SitesOwn() const {
   // slurmctld would not start without the file that these partitions refer to.
   if (!named_.empty() && IsLinked()) return "";
-  if (Exists(link_) && !IsLinked()) return link_;
+  if (overlay_.Exists(link_) && !IsLinked()) return link_;
   const std::string yaml = fs::path(link_).replace_filename("topology.yaml");
-  if (version_ >= kReadsYaml && yaml != link_ && Exists(yaml)) return yaml;
+  if (version_ >= kReadsYaml && yaml != link_ && overlay_.Exists(yaml)) return yaml;
   const Statement* plugin = site_.Last("topologyplugin");
   if (plugin == nullptr) return "";
   const bool is_off = absl::EndsWith(plugin->value, "none") ||

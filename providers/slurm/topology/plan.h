@@ -39,7 +39,7 @@ class TopologyPlanner {
  public:
   // The arguments outlive it.
   TopologyPlanner(const SlurmModel& model, const SiteConf& site, const ManagedDir& folder,
-                  Version version);
+                  Version version, Overlay overlay = {});
 
   // May make the link, and asks Slurm for its nodes. `ours` is the rest of mgmt.conf.
   absl::StatusOr<TopologyPlan> Plan(const Commands& commands,
@@ -59,6 +59,7 @@ class TopologyPlanner {
   const SlurmModel& model_;
   const SiteConf& site_;
   const Version version_;
+  const Overlay overlay_;
   const std::string link_;
   const std::string target_;
   // What the site's partitions ask for with Topology=.

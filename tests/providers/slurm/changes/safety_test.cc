@@ -1,0 +1,258 @@
+// No declaration, edit or crash costs real Slurm a job.
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/files.h"
+#include "providers/slurm/managed_dir.h"
+#include "tests/providers/slurm/changes/declared_slurm.h"
+
+namespace mgmt::slurm {
+namespace {
+
+std::string Override(const std::string& key, const std::string& value) {
+  return absl::StrCat("slurm_conf_override {key: '", key, "' value: '", value, "'} ");
+}
+
+// Every version restarts for this.
+const std::string kNeedsRestart = Override("SlurmctldPidFile", "$DIR/other.pid");
+
+TEST_CASE("A broken candidate is refused by its key, and the running Slurm never sees it") {
+  DeclaredSlurm slurm(/*whole=*/false);
+  testing::Must(slurm.RestartSlurmctld());
+  slurm.Apply("");
+  const std::string with_database = "slurmdbd_host: 'localhost' ";
+  const std::string lua =
+      Override("JobSubmitPlugins", "lua") + "job_submit_lua_content: 'function ('";
+  const std::vector<std::array<std::string, 3>> cases = {
+      {"partitions {key: 'p' nodes: 'owm'}", "slurm.partitions.p", "did you mean own?"},
+      {"partitions {key: 'p' nodes: 'no-set'}" + Override("MaxNodeCount", "9"),
+       "slurm.partitions.p", "no-set"},
+      {"partitions {key: 'own'}", "slurm.partitions.own", "manage_slurm_conf"},
+      {"nodes {key: 'own'}", "slurm.nodes.own", "manage_slurm_conf"},
+      {"partitions {key: 'cloud'}", "slurm.partitions.cloud", "the queues"},
+      {"partitions {key: 'p' qos: 'high'}", "slurm.partitions.p", "needs AccountingStorageType"},
+      {with_database + "partitions {key: 'p' allow_qos: 'normall'}", "slurm.partitions.p",
+       "did you mean normal?"},
+      {"partitions {key: 'p' tres_billing_weights: 'gres/gpu=2'}", "slurm.partitions.p",
+       "gres/gpu"},
+      {with_database + "partitions {key: 'p' tres_billing_weights: 'gres/gpu=2'}",
+       "slurm.partitions.p", "AccountingStorageTRES"},
+      {"nodes {key: 'x' gres: 'nic:1'}", "slurm.nodes.x", "GresTypes"},
+      {Override("SchedulerType", "sched/nope"), "slurm_conf_override.SchedulerType", "sched/nope"},
+      {Override("PriorityType", "priority/nope"), "slurm_conf_override.PriorityType",
+       "priority/nope"},
+      {Override("TaskPlugin", "task/nope"), "slurm_conf_override.TaskPlugin", "task/nope"},
+      {Override("PrologSlurmctld", "/no/prolog"), "slurm_conf_override.PrologSlurmctld",
+       "/no/prolog"},
+      {Override("SuspendExcNodes", "ghost"), "slurm_conf_override.SuspendExcNodes", "ghost"},
+      {Override("GresTypes", "nic") + "greses {key: 'nic' count: 'many'}", "slurm.greses", "many"},
+      {Override("TopologyPlugin", "topology/tree") +
+           "switches {key: 'a' nodes: 'own' switches: 'a'}",
+       "slurm.switches", "both"},
+      {"cgroup_conf_override {key: 'ConstrainCores' value: 'perhaps'}",
+       "slurm.cgroup_conf_override", "perhaps"},
+      {Override("PlugStackConfig", "$DIR/plugstack.conf") +
+           "spank_plugins {key: 'gone' required: true}",
+       "slurm.spank_plugins", "gone.so"},
+      {lua, "job_submit", "job_submit/lua"},
+      {"cluster_name: 'other'", "slurm.cluster_name", "would lose the jobs"},
+      {"state_save_location: '$DIR/other'", "slurm.state_save_location", "would lose the jobs"},
+  };
+  for (const auto& [section, key, cause] : cases) {
+    const std::string message = slurm.Refusal(section);
+    CHECK_CONTAINS(message, key);
+    CHECK_CONTAINS(message, cause);
+  }
+  CHECK(slurm.agent_calls == 0);
+}
+
+TEST_CASE("A trial runs no hook and writes none of the real files") {
+  DeclaredSlurm slurm(/*whole=*/false);
+  testing::Must(slurm.RestartSlurmctld());
+  slurm.Apply("");
+  testing::Must(WriteFile(slurm.dir / "hook", "#!/bin/sh\necho >" + slurm.dir / "ran", 0755));
+  const std::string pid = slurm.Read("slurmctld.pid");
+  slurm.Plan(absl::StrCat(Override("SlurmctldPrimaryOnProg", "$DIR/hook"),
+                          Override("JobCompType", "jobcomp/filetxt"),
+                          Override("JobCompLoc", "$DIR/completed"), "log_dir: '$DIR/spool'",
+                          "slurmctld_log_file: '$DIR/real.log'"));
+  for (const char* name : {"ran", "completed", "real.log"}) CHECK(!slurm.Has(name));
+  CHECK(slurm.Read("slurmctld.pid") == pid);
+  CHECK_CONTAINS(slurm.Client({"scontrol", "ping"}), "UP");
+}
+
+TEST_CASE("A running and a pending job outlive every change that is not refused", "[jobs]") {
+  DeclaredSlurm slurm(/*whole=*/true, "");
+  slurm.node_ports = false;
+  slurm.ReplaceProvider();
+  const std::string node = "nodes {key: 'own' node_addr: '127.0.0.1' cpus: '2'} ";
+  const std::string work = "partitions {key: 'work' nodes: 'own'} ";
+  const std::string later = "partitions {key: 'later' nodes: 'own' hidden: 'YES'} ";
+  const std::string section = node + work + later;
+  slurm.Apply(section);
+  slurm.Boot("own");
+  const uint32_t running = slurm.StartJob("work");
+  const uint32_t pending =
+      slurm.Submit("echo >done-$SLURM_JOB_ID", {"--partition=later", "--hold"});
+
+  const std::string job = absl::StrCat("job ", running);
+  const std::vector<std::pair<std::string, std::string>> refused = {
+      {"partitions {key: 'work'} partitions {key: 'later'}", "slurm.nodes: this would remove"},
+      {"nodes {key: 'own' node_addr: '127.0.0.1' cpus: '1'}" + work + later, "slurm.nodes.own: "},
+      {section + "down_nodes {key: 'own' state: 'DOWN'}", "slurm.down_nodes.own: "},
+      {node + work, absl::StrCat("later (job ", pending, ")")},
+      {node + "partitions {key: 'work' nodes: 'n-1'}" + later,
+       "out of the partition while its " + job},
+      {section + Override("ProctrackType", "proctrack/pgid"),
+       "ProctrackType would lose " + job + "."},
+      {section + Override("AuthType", "auth/none"), "AuthType would lose " + job + "."},
+      {section + Override("SelectType", "select/linear"),
+       absl::StrCat("jobs ", running, ", ", pending)},
+  };
+  for (const auto& [change, message] : refused) CHECK_CONTAINS(slurm.Refusal(change), message);
+
+  CHECK(slurm.Apply(section + Override("KillWait", "9")).action == SlurmAction::kReconfigure);
+  CHECK(slurm.Apply(section + kNeedsRestart).action == SlurmAction::kRestart);
+
+  // Something that no check can foresee: slurmctld finds a file broken that was whole before.
+  const std::string files = slurm.AllFiles();
+  const std::string doomed = section + "cgroup_max_ram_percent: '93' partitions {key: 'new'}";
+  slurm.restart = [&] {
+    if (slurm.Has("cgroup.conf"))
+      WriteFile(slurm.dir / "cgroup.conf", "Nonsense=1\n").IgnoreError();
+    return slurm.RestartSlurmctld();
+  };
+  const Failure failure = slurm.Refused(ConfigureSlurm{slurm.Model(doomed)});
+  CHECK(failure.kind == Failure::Kind::kInvalid);
+  CHECK_CONTAINS(failure.message, "runs on the previous one");
+  CHECK(slurm.AllFiles() == files);
+  slurm.ReplaceProvider();
+  CHECK(slurm.Do(ConfigureSlurm{.read_only = true, .files_only = true}).site ==
+        slurm.Model(section + kNeedsRestart).site);
+  CHECK(slurm.Apply(section + kNeedsRestart).action == SlurmAction::kNone);
+
+  CHECK(slurm.Finishes(running));
+  slurm.Client({"scontrol", "release", absl::StrCat(pending)});
+  CHECK(slurm.Finishes(pending));
+}
+
+TEST_CASE("A hand edit of any of our files is reported and kept aside") {
+  DeclaredSlurm slurm(/*whole=*/true);
+  testing::Must(slurm.RestartSlurmctld());
+  const std::string section = "cgroup_max_ram_percent: '93'";
+  slurm.Apply(section);
+  const std::string files = slurm.AllFiles();
+  for (const auto& [name, line] : {std::pair("slurm.conf", "KillWait=3\n"),
+                                   {"slurm.conf", "# A remark.\n"},
+                                   {"cgroup.conf", "ConstrainCores=yes\n"},
+                                   {"mgmt/mgmt.conf", "KillWait=3\n"},
+                                   {"mgmt/gres.conf", "# A remark.\n"}}) {
+    CAPTURE(name, line);
+    const std::string edited = slurm.Read(name) + line;
+    testing::Must(WriteFile(slurm.dir / name, edited));
+    const SlurmConfigured done = slurm.Apply(section);
+    CHECK_CONTAINS(absl::StrJoin(done.notes, "\n"), slurm.dir / name + " was edited by hand");
+    REQUIRE(done.hand_edits.size() == 1);
+    CHECK(KeptCopy(done.hand_edits[0]) == edited);
+    CHECK((done.action == SlurmAction::kNone) == (line[0] == '#'));
+    CHECK(slurm.AllFiles() == files);
+  }
+  // These also stop Slurm's own programs.
+  for (const char* name : {"slurm.conf", "mgmt/mgmt.conf", "mgmt/hooks.conf"}) {
+    CAPTURE(name);
+    testing::Must(WriteFile(slurm.dir / name, "nonsense\n"));
+    const SlurmConfigured done = slurm.Do(ConfigureSlurm{slurm.Model(section)});
+    REQUIRE(done.hand_edits.size() == 1);
+    CHECK(KeptCopy(done.hand_edits[0]) == "nonsense\n");
+    CHECK(slurm.AllFiles() == files);
+  }
+
+  // An edit that Slurm has taken, and that a job depends on, stays for as long as the job.
+  testing::Must(WriteFile(slurm.dir / "slurm.conf",
+                          slurm.Read("slurm.conf") + "PartitionName=mine Nodes=own\n"));
+  slurm.Client({"scontrol", "reconfigure"});
+  const uint32_t job = slurm.Submit("true", {"--partition=mine", "--hold"});
+  CHECK_CONTAINS(slurm.Refusal(section), absl::StrCat("mine (job ", job, ")"));
+  slurm.Client({"scancel", absl::StrCat(job)});
+  CHECK(slurm.Apply(section).hand_edits.size() == 1);
+}
+
+TEST_CASE("A change that a crash cut short is finished, or undone if it is no longer declared") {
+  const bool finishes = GENERATE(true, false);
+  DeclaredSlurm slurm(/*whole=*/true);
+  testing::Must(WriteFile(slurm.dir / "cgroup.conf", "MaxRAMPercent=50\n"));
+  testing::Must(slurm.RestartSlurmctld());
+  slurm.Apply("");
+  const std::string files = slurm.AllFiles();
+  const std::string section = "cgroup_max_ram_percent: '93' partitions {key: 'new'}";
+
+  // Keeps the files as a crash would leave them when the agent has written its own.
+  const auto write_files = slurm.run_steps;
+  std::map<std::string, std::string> at_crash;
+  slurm.run_steps = [&](const std::vector<v1::HostStep>& steps) {
+    auto reports = write_files(steps);
+    if (!at_crash.empty()) return reports;
+    for (const char* name : {"slurm.conf", "cgroup.conf", "mgmt/mgmt.conf.taken"}) {
+      at_crash[name] = slurm.Read(name);
+    }
+    return decltype(reports)(absl::UnavailableError("the agent is gone"));
+  };
+  CHECK(slurm.Refused(ConfigureSlurm{slurm.Model(section)}).kind == Failure::Kind::kUnavailable);
+  CHECK(slurm.AllFiles() == files);
+  slurm.DestroyProvider();
+  for (const auto& [name, content] : at_crash) testing::Must(WriteFile(slurm.dir / name, content));
+  slurm.ReplaceProvider();
+
+  const SlurmConfigured meanwhile = slurm.Plan(section);
+  CHECK(meanwhile.site == slurm.Model("").site);
+  CHECK(!absl::StrContains(meanwhile.node_files->SerializeAsString(), "=93"));
+  CHECK(!absl::StrContains(absl::StrJoin(meanwhile.notes, "\n"), "edited"));
+  CHECK(slurm.Apply(finishes ? section : "").action == SlurmAction::kReconfigure);
+  CHECK(absl::StrContains(slurm.Show({"partitions"}), "PartitionName=new") == finishes);
+  // What the declared file replaced comes back either way.
+  slurm.Apply("");
+  CHECK(slurm.AllFiles() == files);
+}
+
+TEST_CASE("slurmdbd.conf goes back when slurmdbd does not take it, and shows no password") {
+  DeclaredSlurm slurm(/*whole=*/false);
+  testing::Must(slurm.RestartSlurmctld());
+  slurm.Apply("");
+  const std::string original = "DbdHost=localhost\nStoragePass=old-secret\n";
+  testing::Must(WriteFile(slurm.dir / "slurmdbd.conf", original, 0600));
+  testing::Must(WriteFile(slurm.dir / "password", "new-secret\n", 0600));
+  const std::string section = "slurmdbd_storage_pass_file: '$DIR/password'";
+  // slurmdbd itself is for the sandbox's tests.
+  const auto write_files = slurm.run_steps;
+  absl::Status slurmdbd = absl::UnknownError("slurmdbd did not start");
+  slurm.run_steps =
+      [&](const std::vector<v1::HostStep>& steps) -> absl::StatusOr<std::vector<v1::StepReport>> {
+    if (steps[0].name().starts_with("slurm-file.")) return write_files(steps);
+    ++slurm.agent_calls;
+    if (!slurmdbd.ok() && slurm.Read("slurmdbd.conf") != original) return slurmdbd;
+    return std::vector<v1::StepReport>();
+  };
+  const size_t loads = slurm.Loads();
+  const Failure failure = slurm.Refused(ConfigureSlurm{slurm.Model(section)});
+  CHECK(failure.kind == Failure::Kind::kInvalid);
+  CHECK_CONTAINS(failure.message, "slurmdbd did not start");
+  CHECK(slurm.Read("slurmdbd.conf") == original);
+
+  slurmdbd = absl::OkStatus();
+  const SlurmConfigured done = slurm.Apply(section);
+  CHECK(slurm.Loads() == loads);
+  CHECK_CONTAINS(slurm.Read("slurmdbd.conf"), "StoragePass=new-secret");
+  CHECK(std::filesystem::status(slurm.dir / "slurmdbd.conf").permissions() ==
+        std::filesystem::perms(0600));
+  const std::string diff = done.diffs.at(slurm.dir / "slurmdbd.conf");
+  CHECK_CONTAINS(diff, "+StorageLoc=slurm_acct_db");
+  const ManagedDir folder(slurm.settings(), "");
+  for (const std::string& shown : {diff, done.node_files->SerializeAsString(),
+                                   folder.ReadTaken().declared.SerializeAsString()}) {
+    CHECK(!absl::StrContains(shown, "-secret"));
+  }
+}
+
+}  // namespace
+}  // namespace mgmt::slurm

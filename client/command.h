@@ -96,6 +96,7 @@ Subcommands SetupCommands();
 Subcommands InventoryCommands();
 Subcommands AccessCommands();
 Subcommands AdoptCommands();
+Subcommands ImportCommands();
 Subcommands UserCommands();
 Subcommands GroupCommands();
 Subcommands ClusterCommands();

@@ -74,12 +74,12 @@ absl::Status RunCommand(const CommandTree& tree, const Subcommand& command, cons
 Subcommands AllCommands() {
   Subcommands all;
   for (const auto group :
-       {StatusCommands, NodeCommands,          ClusterCommands,  NetworkCommands,
-        ApplyCommands,  ConfigurationCommands, UserCommands,     GroupCommands,
-        EventCommands,  PauseCommands,         BreakerCommands,  TokenCommands,
-        ExecCommands,   SetupCommands,         RerunCommands,    InventoryCommands,
-        AccessCommands, AdoptCommands,         DatabaseCommands, CompletionCommands,
-        ManCommands}) {
+       {StatusCommands,     NodeCommands,   ClusterCommands,       NetworkCommands,
+        ApplyCommands,      ImportCommands, ConfigurationCommands, UserCommands,
+        GroupCommands,      EventCommands,  PauseCommands,         BreakerCommands,
+        TokenCommands,      ExecCommands,   SetupCommands,         RerunCommands,
+        InventoryCommands,  AccessCommands, AdoptCommands,         DatabaseCommands,
+        CompletionCommands, ManCommands}) {
     for (Subcommand& command : group()) all.push_back(std::move(command));
   }
   return all;

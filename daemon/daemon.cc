@@ -28,8 +28,9 @@ namespace mgmt {
 namespace {
 
 constexpr std::unique_ptr<grpc::Service> (*kUserServices[])(const Parts&) = {
-    MakeClusterService, MakeClustersService, MakeDeclaredService, MakeNodesService,
-    MakeRemoteService,  MakeAdoptService,    MakePeopleService,   MakeStepsService,
+    MakeClusterService, MakeClustersService, MakeDeclaredService,
+    MakeNodesService,   MakeRemoteService,   MakeAdoptService,
+    MakePeopleService,  MakeStepsService,    MakeImportService,
 };
 
 class Daemon {

@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "proto/keyed.h"
+#include "providers/slurm/site/parameters.h"
 
 namespace mgmt::config {
 namespace {
@@ -109,7 +110,7 @@ absl::Status ReadField(const Place& place, const FieldDescriptor* field, Message
 // Each pair of a map is an item.
 absl::Status ReadPairs(const Yaml& map, const FieldDescriptor* field, Message& message) {
   for (const Yaml::Entry& pair : map.entries) {
-    if (pair.value->kind != Yaml::Kind::kText) {
+    if (pair.value->kind != Yaml::Kind::kText && pair.value->kind != Yaml::Kind::kNull) {
       return Annotate(Expected("text", *pair.value), OneLine(pair.key, 60));
     }
     message.GetReflection()->AddString(&message, field, pair.key + "=" + pair.value->text);
@@ -185,6 +186,9 @@ std::string UnknownKey(const std::string& nearest) {
 }
 
 void RefuseUnknownKey(const Place& map, const Yaml::Entry& entry, const Message& message) {
+  if (const auto* left_out = slurm::FindLeftOut(message.GetDescriptor(), entry.key)) {
+    return map.Refuse(entry.key, left_out->Refusal());
+  }
   const std::string nearest = NearestKey(entry.key, message);
   map.Settle(nearest.empty() || map.Has(nearest) ? entry.key : nearest);
   map.Within(entry).RefuseValue(entry.key, UnknownKey(nearest));
@@ -222,6 +226,8 @@ absl::StatusOr<Yaml::Entry> ReadMessage(const std::string& file_name, absl::stri
   ReadKeys(Place(root, problems), true, message);
   return root;
 }
+
+void ReadTree(const Place& map, Message& message) { ReadKeys(map, false, message); }
 
 absl::Status SetKey(Message& message, const std::string& key, const std::string& text,
                     std::vector<std::string> other_keys) {

@@ -17,6 +17,9 @@ namespace mgmt::config {
 absl::StatusOr<Yaml::Entry> ReadMessage(const std::string& file_name, absl::string_view content,
                                         google::protobuf::Message& message, Problems& problems);
 
+// The same for a map that is parsed already.
+void ReadTree(const Place& map, google::protobuf::Message& message);
+
 // Reads one value as a file's would be read. `key` may have a dot, as in bios.iommu. An empty
 // `text` clears the field. The error for an unknown key considers `other_keys` for the nearest
 // spelling.

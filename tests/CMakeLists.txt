@@ -59,7 +59,7 @@ set_source_files_properties(fixture/failures.cc PROPERTIES SKIP_PRECOMPILE_HEADE
 mgmt_test(e2e e2e fixture TAGS clusters actions)
 mgmt_test(setup setup fixture daemon TAGS steps failures built-ins)
 mgmt_test(roles roles config slurm)
-mgmt_test(roles_hosts roles/hosts fixture daemon TAGS upgrade)
+mgmt_test(roles_hosts roles/hosts fixture daemon TAGS upgrade source)
 mgmt_test(rehearsal sandbox/rehearsal fixture)
 mgmt_test(declared declared fixture services)
 mgmt_test(accounting_e2e accounting/e2e fixture TAGS federation)

@@ -136,16 +136,21 @@ class AccountingChecker {
   void CheckAssociation() const {
     NeedQos("qos");
     NeedQos("default_qos");
-    const std::string wanted = Value("default_qos");
-    if (wanted.empty()) return;
-    std::vector<Id> line = acct::AncestorsOf(declared_.entries, id_);
-    line.insert(line.begin(), id_);
-    for (const Id& at : line) {
-      const std::string usable = acct::ValueOf(declared_.entries, at, "qos");
-      if (usable.empty()) continue;
-      if (acct::ItemsOf(usable).contains(wanted)) return;
-      return Refuse("default_qos", absl::StrCat(wanted, " is not in the `qos` of ", at.name));
+    if (Value("qos").empty() && Value("default_qos").empty()) return;
+    const std::string usable = Inherited("qos");
+    const std::string wanted = Inherited("default_qos");
+    if (usable.empty() || wanted.empty() || acct::ItemsOf(usable).contains(wanted)) return;
+    Refuse(Value("default_qos").empty() ? "qos" : "default_qos",
+           absl::StrCat("the default QOS ", wanted, " is not among those it may use: ", usable));
+  }
+
+  // The entry's own value, or else that of the nearest account above it.
+  std::string Inherited(const std::string& key) const {
+    std::string value = Value(key);
+    for (const Id& above : acct::AncestorsOf(declared_.entries, id_)) {
+      if (value.empty()) value = acct::ValueOf(declared_.entries, above, key);
     }
+    return value;
   }
 
   void CheckAccount() const {

@@ -64,6 +64,7 @@ void DescribeReservation(const Id& id, Values values, v1::AccountingSpec& sectio
 // Whether every database has it just so.
 bool IsBuiltIn(const Id& id, Values values) {
   values.erase("description");
+  values.erase("organization");
   if (id == QosId("normal")) return values.empty();
   if (id.name != "root") return false;
   if (id.kind == Kind::kAccount) return values == Values{{"qos", "normal"}};

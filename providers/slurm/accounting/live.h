@@ -1,6 +1,7 @@
 // Reads what Slurm has. UNAVAILABLE when it does not answer.
 #pragma once
 
+#include <map>
 #include <set>
 #include <string>
 #include <utility>
@@ -45,8 +46,15 @@ struct Uses {
   std::set<std::string> qos;
   std::set<std::string> reservations;
   std::set<std::string> licenses;
+  // See ReadLineages.
+  std::map<Id, std::set<std::string>> lineages;
 };
 
+// Without the lineages.
 absl::StatusOr<Uses> ReadUses(const Commands& commands);
+
+// The accounts whose deletion would take each association along. Since 23.11 that goes by a stored
+// path, which Slurm fails to renew for the users of a moved account's sub-accounts.
+absl::StatusOr<std::map<Id, std::set<std::string>>> ReadLineages(const Commands& commands);
 
 }  // namespace mgmt::slurm::accounting

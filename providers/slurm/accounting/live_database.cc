@@ -125,6 +125,12 @@ absl::Status TakeEntries(Listing& listing, Kind kind, Live& live) {
   return absl::OkStatus();
 }
 
+// Of a row that starts with the cluster, account, user and partition.
+Id AssociationId(const Row& row) {
+  if (row[2].empty()) return AccountId(Lower(row[0]), Lower(row[1]));
+  return {Kind::kUser, Lower(row[0]), Lower(row[2]), Lower(row[1]), Lower(row[3])};
+}
+
 absl::Status TakeAssociations(Listing& associations, Listing& accounts, Live& live) {
   ASSIGN_OR_RETURN(const std::vector<Row> account_rows, accounts.Rows());
   std::map<std::string, Values> records;
@@ -132,11 +138,10 @@ absl::Status TakeAssociations(Listing& associations, Listing& accounts, Live& li
   ASSIGN_OR_RETURN(const std::vector<Row> rows, associations.Rows());
   for (const Row& row : rows) {
     Values values = associations.ValuesOf(row);
-    Id id = AccountId(Lower(row[0]), Lower(row[1]));
-    if (row[2].empty()) {
+    const Id id = AssociationId(row);
+    if (id.kind == Kind::kAccount) {
       values.insert(records[id.name].begin(), records[id.name].end());
     } else {
-      id = {Kind::kUser, id.cluster, Lower(row[2]), id.name, Lower(row[3])};
       values.erase("parent_name");
       live.users.insert(id.name);
     }
@@ -210,6 +215,22 @@ absl::StatusOr<Live> ReadDatabase(const Commands& commands, const std::set<std::
         {"percent_allowed", row[3].substr(0, row[3].find('%'))}};
   }
   return live;
+}
+
+absl::StatusOr<std::map<Id, std::set<std::string>>> ReadLineages(const Commands& commands) {
+  std::map<Id, std::set<std::string>> lineages;
+  ASSIGN_OR_RETURN(const Version version, commands.ReadVersion());
+  if (version < Version{23, 11}) return lineages;
+  Listing listing(commands, {"assoc"}, {"Cluster", "Account", "User", "Partition", "Lineage"});
+  ASSIGN_OR_RETURN(const std::vector<Row> rows, listing.Rows());
+  for (const Row& row : rows) {
+    // Such as /science/physics/0-alice/gpu/.
+    const std::string path = Lower(row[4]);
+    lineages[AssociationId(row)] =
+        absl::StrSplit(absl::string_view(path).substr(0, path.find("/0-" + Lower(row[2]) + "/")),
+                       '/', absl::SkipEmpty());
+  }
+  return lineages;
 }
 
 }  // namespace mgmt::slurm::accounting

@@ -60,7 +60,7 @@ class OrderBook {
     }
     if (!alone) open_[{before, after}] = orders.size();
     Order& order = orders.emplace_back(Order{before, {id}, independent});
-    order.argv.push_back("names=" + id.name);
+    order.argv.push_back("name=" + id.name);
     Extend(order.argv, after);
   }
 
@@ -101,18 +101,43 @@ std::vector<Id> AssociationsOf(const Id& user, const Entries& live) {
   return ids;
 }
 
-void OrderUserRemoval(const Id& id, const std::set<Id>& going, const Entries& live,
+// Takes one of several associations from a user's default account, by moving the default aside for
+// a moment: to root, where the user may submit nothing.
+void OrderDetour(const Id& id, const Entries& live, std::vector<Order>& orders) {
+  const Id user = OwnerOf(id, Property::Scope::kCluster);
+  const Id aside{Kind::kUser, id.cluster, id.name, "root"};
+  const size_t first = orders.size();
+  const auto order = [&](const char* verb, const Id& target, const Words& rest) {
+    Words argv = Selection(verb, target);
+    argv.push_back("name=" + id.name);
+    Extend(argv, rest);
+    orders.push_back({.argv = std::move(argv), .ids = {id}, .follows = orders.size() > first});
+  };
+  if (!live.contains(aside)) order("add", aside, {"MaxSubmitJobs=0"});
+  order("modify", user, {"set", "DefaultAccount=root"});
+  order("delete", id, {});
+  order("modify", user, {"set", "DefaultAccount=" + id.under});
+  if (!live.contains(aside)) order("delete", aside, {});
+}
+
+// Slurm 22.05 refuses an order that mixes default associations with others. Later versions give up
+// a default one only together with all that the user has left.
+void OrderUserRemoval(const Id& id, const std::set<Id>& going, const Entries& live, bool troubled,
                       OrderBook& first, OrderBook& then) {
   const Id user = OwnerOf(id, Property::Scope::kCluster);
   std::vector<Id> staying = AssociationsOf(user, live);
   std::erase_if(staying, [&](const Id& other) { return going.contains(other); });
-  // Slurm gives up a default account only together with all others.
-  if (staying.empty()) return then.Add(Selection("delete", user), id, {}, false);
-  if (ValueOf(live, id, "default_account") == id.under &&
-      std::ranges::count(staying, id.under, &Id::under) == 0) {
-    first.Add(Selection("modify", user), id, {"set", "DefaultAccount=" + staying[0].under}, false);
+  if (ValueOf(live, id, "default_account") != id.under) {
+    return first.Add(Selection("delete", id), id, {}, troubled);
   }
-  then.Add(Selection("delete", id), id, {}, false);
+  if (staying.empty()) return then.Add(Selection("delete", troubled ? id : user), id, {}, troubled);
+  if (std::ranges::count(staying, id.under, &Id::under) == 0) {
+    first.Add(Selection("modify", user), id, {"set", "DefaultAccount=" + staying[0].under},
+              troubled);
+  } else if (troubled) {
+    return OrderDetour(id, live, then.orders);
+  }
+  then.Add(Selection("delete", id), id, {}, troubled);
 }
 
 }  // namespace
@@ -124,7 +149,7 @@ Order CreationOrder(const Step& step) {
     order.argv = {"scontrol", "create", "ReservationName=" + id.name};
   } else {
     order.argv = Selection("add", id);
-    order.argv.push_back("names=" + id.name);
+    order.argv.push_back("name=" + id.name);
   }
   if (id.kind == Kind::kLicense) order.argv.emplace_back("Type=License");
   for (const auto& [key, value] : step.values) {
@@ -192,21 +217,22 @@ std::vector<Order> ChangeOrders(const std::vector<Step>& steps, const Entries& l
   return std::move(book.orders);
 }
 
-std::vector<Order> RemovalOrders(const std::set<Id>& ids, const Entries& live) {
+std::vector<Order> RemovalOrders(const std::set<Id>& ids, const Entries& live,
+                                 const std::set<Id>& troubled) {
   OrderBook first;
   OrderBook then;
   for (const Id& id : ids) {
     if (id.kind == Kind::kReservation) {
       first.orders.push_back({{"scontrol", "delete", "ReservationName=" + id.name}, {id}});
     } else if (id.kind == Kind::kUser) {
-      OrderUserRemoval(id, ids, live, first, then);
+      OrderUserRemoval(id, ids, live, troubled.contains(id), first, then);
     } else if (id.kind == Kind::kAccount) {
       const bool elsewhere = std::ranges::any_of(live, [&](const auto& entry) {
         return entry.first.kind == id.kind && entry.first.name == id.name && entry.first != id;
       });
       // With its last cluster, the account itself goes.
       then.Add(Selection("delete", elsewhere ? id : OwnerOf(id, Property::Scope::kDatabase)), id,
-               {}, false);
+               {}, troubled.contains(id));
     } else {
       (id.kind == Kind::kShare ? first : then).Add(Selection("delete", id), id, {}, true);
     }

@@ -15,6 +15,8 @@ struct Order {
   std::vector<Id> ids;
   // Whether it can run beside the orders next to it.
   bool independent = false;
+  // Whether it must run if the order before it did.
+  bool follows = false;
 };
 
 // Makes the entry with the properties that its command takes. The others need a further step.
@@ -27,6 +29,7 @@ std::string LoadFile(const std::vector<Step>& steps, const std::set<std::string>
 std::vector<Order> ChangeOrders(const std::vector<Step>& steps, const Entries& live,
                                 const std::set<Id>& troubled);
 
-std::vector<Order> RemovalOrders(const std::set<Id>& ids, const Entries& live);
+std::vector<Order> RemovalOrders(const std::set<Id>& ids, const Entries& live,
+                                 const std::set<Id>& troubled);
 
 }  // namespace mgmt::slurm::accounting

@@ -110,7 +110,7 @@ const std::vector<Property>& PropertiesOf(Kind kind) {
       {Kind::kFederation, {}},
       {Kind::kCluster,
        {{"federation", "Federation", kName},
-        {"features", "Features", kTokens},
+        {"features", "Features", kNames},
         Choice("fed_state", "FedState", kChoice, std::nullopt,
                {"active", "inactive", "drain", "drain_remove"}),
         Choice("flags", "Flags", kChoices, std::nullopt, {"External"})}},

@@ -5,7 +5,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "providers/slurm/accounting/differences.h"
 
@@ -58,6 +57,12 @@ class Pruner {
         for (const Id& needed : NeedsOf(id)) {
           if (going_.erase(needed) > 0) Keep(needed, Named(id) + " needs it");
         }
+        for (const Id& former : FormerAncestorsOf(id)) {
+          if (going_.erase(former) == 0) continue;
+          Keep(former,
+               "since a move, Slurm wrongly files " + Named(id) +
+                   " under it, and would delete that too; remove and add that association first");
+        }
       }
     }
     for (const Id& id : going_) out_.possible.push_back(RemovalOf(id));
@@ -92,12 +97,26 @@ class Pruner {
     }
   }
 
+  // A user's new association starts with what it shares with their others.
+  Values PresentValues(const Id& id) const {
+    if (live_.entries.contains(id)) return live_.entries.at(id);
+    Values values;
+    for (auto at = live_.entries.lower_bound({id.kind, id.cluster, id.name});
+         id.kind == Kind::kUser && at != live_.entries.end() && at->first.kind == id.kind &&
+         at->first.name == id.name;
+         ++at) {
+      for (const auto& [key, value] : at->second) {
+        const Property::Scope scope = PropertyOf(id.kind, key).scope;
+        if (OwnerOf(at->first, scope) == OwnerOf(id, scope)) values[key] = value;
+      }
+    }
+    return values;
+  }
+
   void ResetUndeclared(const Id& id, const Values& values) {
-    if (!live_.entries.contains(id) || id.name == "root") return;
+    if (id.name == "root") return;
     if (id.kind == Kind::kReservation && IsOver(declared_.schedules.at(id), true, now_)) return;
-    Removal removal{.id = id};
-    std::vector<std::string> keys;
-    for (const auto& [key, value] : live_.entries.at(id)) {
+    for (const auto& [key, value] : PresentValues(id)) {
       const auto& properties = PropertiesOf(id.kind);
       const auto property = std::ranges::find(properties, key, &Property::key);
       if (property == properties.end() || !property->unset || values.contains(key) ||
@@ -105,13 +124,12 @@ class Pruner {
           !IsOurs(OwnerOf(id, property->scope))) {
         continue;
       }
-      removal.resets[key] = *property->unset;
-      keys.push_back(key);
+      Removal removal{
+          id, {{key, *property->unset}}, {"remove", "property", key + " of " + Named(id)}};
+      if (!allowed_(removal)) continue;
+      after_[id][key] = *property->unset;
+      out_.possible.push_back(std::move(removal));
     }
-    removal.change = {"remove", "property", absl::StrJoin(keys, ", ") + " of " + Named(id)};
-    if (keys.empty() || !allowed_(removal)) return;
-    for (const auto& [key, value] : removal.resets) after_[id][key] = value;
-    out_.possible.push_back(std::move(removal));
   }
 
   bool IsAskedFor(const Id& id) {
@@ -187,6 +205,15 @@ class Pruner {
       }
     }
     return needs;
+  }
+
+  std::set<Id> FormerAncestorsOf(const Id& id) const {
+    std::set<Id> former;
+    if (!uses_.lineages.contains(id)) return former;
+    for (const std::string& name : uses_.lineages.at(id))
+      former.insert(AccountId(id.cluster, name));
+    for (const Id& above : AncestorsOf(live_.entries, id)) former.erase(above);
+    return former;
   }
 
   const Declaration& declared_;

@@ -6,6 +6,8 @@
 #include <array>
 #include <future>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "base/status.h"
@@ -25,9 +27,15 @@ constexpr size_t kMostNotes = 20;
 // Counted from the last user who appeared.
 constexpr absl::Duration kUserPatience = absl::Seconds(10);
 
-constexpr char kNoSlurmdbd[] =
-    "Slurm has no slurmdbd, which `accounting` and users' accounts need: declare one in the "
-    "section `slurm`, or set AccountingStorageType=accounting_storage/slurmdbd";
+absl::Status NoSlurmdbd(const Commands& commands) {
+  const bool is_fixed =
+      std::ranges::count(commands.settings().fixed_lines(), "AccountingStorageType=") > 0;
+  return absl::UnavailableError(absl::StrCat(
+      "Slurm has no slurmdbd, which `accounting` and users' accounts need: ",
+      is_fixed ? "the daemon's setting fixed_lines leaves out AccountingStorageType (a sandbox "
+                 "needs `mgmt-sandbox up --accounting`)"
+               : "declare one in the section `slurm`, or set AccountingStorageType in slurm.conf"));
+}
 
 bool HostKnows(const std::string& user) {
   passwd entry{};
@@ -88,7 +96,8 @@ class Session {
     return absl::OkStatus();
   }
 
-  absl::Status Converge() {
+  // With `before_removals`, it leaves what only an entry or a limit that is to go stands against.
+  absl::Status Converge(bool before_removals) {
     std::vector<Step> steps = Steps();
     for (const Step& step : steps) Record(step);
     const std::set<std::string> strangers = AwaitPeople(steps);
@@ -97,7 +106,10 @@ class Session {
         return step.id.kind == Kind::kUser && strangers.contains(step.id.name);
       });
       if (steps.empty()) break;
-      if (round == kMostRounds || fruitless == kFruitlessRounds) return Fault(steps);
+      if (round == kMostRounds || fruitless == kFruitlessRounds) {
+        if (before_removals && AwaitsRemovals(steps)) break;
+        return Fault(steps);
+      }
       RETURN_IF_ERROR(writer_.Write(steps, live_));
       const Entries before = std::move(live_.entries);
       RETURN_IF_ERROR(Read());
@@ -132,9 +144,11 @@ class Session {
                                 is_consented(removal);
                        }));
       RETURN_IF_ERROR(Delete(removals.possible));
+      notes_.insert(notes_.end(), removals.notes.begin(), removals.notes.end());
     }
-    notes_ = planned.notes;
-    return absl::OkStatus();
+    std::ranges::sort(notes_);
+    notes_.erase(std::unique(notes_.begin(), notes_.end()), notes_.end());
+    return Finish(/*before_removals=*/false);
   }
 
   // Leaves only the clusters and QOS that are missing, without what may have to wait for slurmctld.
@@ -224,33 +238,54 @@ class Session {
     }
     Removals removals = RemovalsFor(declared_, live_, {}, absl::Now(), allowed);
     if (removals.possible.empty()) return removals;
-    ASSIGN_OR_RETURN(const Uses uses, ReadUses(commands_));
+    ASSIGN_OR_RETURN(Uses uses, ReadUses(commands_));
+    if (with_database_) {
+      ASSIGN_OR_RETURN(uses.lineages, ReadLineages(commands_));
+    }
     return RemovalsFor(declared_, live_, uses, absl::Now(), allowed);
   }
 
   absl::Status Reset(const std::vector<Removal>& removals) {
-    std::vector<Change> changes = changes_;
+    const size_t before = changes_.size();
     for (const Removal& removal : removals) {
       if (removal.resets.empty()) continue;
       declared_.entries.at(removal.id).insert(removal.resets.begin(), removal.resets.end());
-      changes.push_back(removal.change);
+      changes_.push_back(removal.change);
     }
-    RETURN_IF_ERROR(Converge());
-    changes_ = std::move(changes);
+    return changes_.size() == before ? absl::OkStatus() : Finish(/*before_removals=*/true);
+  }
+
+  // Converges on changes that are on record already.
+  absl::Status Finish(bool before_removals) {
+    const size_t recorded = changes_.size();
+    RETURN_IF_ERROR(Converge(before_removals));
+    changes_.resize(recorded);
     return absl::OkStatus();
   }
 
+  // Slurm wants every association to have its default QOS, and no circle of preemption.
+  // What is no longer declared counts until it has gone.
+  bool AwaitsRemovals(const std::vector<Step>& steps) const {
+    const bool conflicts = std::ranges::all_of(steps, [&](const Step& step) {
+      const std::string complaint = absl::AsciiStrToLower(writer_.ComplaintAbout(step.id));
+      return absl::StrContains(complaint, "default qos") || step.values.contains("preempt");
+    });
+    return conflicts && !RemovalsFor(declared_, live_, {}, absl::Now(), [](const Removal&) {
+                           return true;
+                         }).possible.empty();
+  }
+
   absl::Status Delete(const std::vector<Removal>& removals) {
-    if (removals.empty()) return absl::OkStatus();
     std::set<Id> ids;
     for (const Removal& removal : removals) ids.insert(removal.id);
-    RETURN_IF_ERROR(writer_.Remove(ids, live_));
-    RETURN_IF_ERROR(Read());
-    std::vector<Step> left;
-    for (const Removal& removal : removals) {
-      if (live_.entries.contains(removal.id)) left.push_back({.id = removal.id, .create = true});
-      changes_.push_back(removal.change);
+    for (int round = 0; round < kFruitlessRounds && !ids.empty(); ++round) {
+      RETURN_IF_ERROR(writer_.Remove(ids, live_));
+      RETURN_IF_ERROR(Read());
+      std::erase_if(ids, [&](const Id& id) { return !live_.entries.contains(id); });
     }
+    for (const Removal& removal : removals) changes_.push_back(removal.change);
+    std::vector<Step> left;
+    for (const Id& id : ids) left.push_back({.id = id, .create = true});
     return left.empty() ? absl::OkStatus() : Fault(std::move(left), "removed");
   }
 
@@ -283,12 +318,13 @@ absl::StatusOr<AccountingSynced> CarryOut(const Commands& commands, const SyncAc
   const absl::StatusOr<LocalCluster> local = ReadLocalCluster(commands);
   if (!local.ok()) return absl::UnavailableError(local.status().message());
   ASSIGN_OR_RETURN(Declaration declared, SoundDeclaration(site, local->name));
-  if (declared.NeedsDatabase() && !local->has_slurmdbd) return absl::UnavailableError(kNoSlurmdbd);
+  if (declared.NeedsDatabase() && !local->has_slurmdbd) return NoSlurmdbd(commands);
   const bool with_database = local->has_slurmdbd && (declared.NeedsDatabase() || declared.prune);
 
   Session session(commands, std::move(declared), with_database);
   RETURN_IF_ERROR(session.Read());
-  RETURN_IF_ERROR(effect.read_only ? session.Preview() : session.Converge());
+  RETURN_IF_ERROR(effect.read_only ? session.Preview()
+                                   : session.Converge(/*before_removals=*/true));
   if (!effect.read_only && !effect.removals.empty()) {
     RETURN_IF_ERROR(session.Remove(effect.removals));
   }
@@ -308,7 +344,7 @@ Outcome Sync(const Commands& commands, const SyncAccounting& effect) {
 absl::Status CreatePrerequisites(const Commands& commands, const v1::AccountingSpec& spec) {
   if (spec.clusters().empty() && spec.qoses().empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const LocalCluster local, ReadLocalCluster(commands));
-  if (!local.has_slurmdbd) return absl::UnavailableError(kNoSlurmdbd);
+  if (!local.has_slurmdbd) return NoSlurmdbd(commands);
   v1::Site site;
   *site.mutable_accounting()->mutable_clusters() = spec.clusters();
   *site.mutable_accounting()->mutable_qoses() = spec.qoses();
@@ -316,7 +352,7 @@ absl::Status CreatePrerequisites(const Commands& commands, const v1::AccountingS
   Session session(commands, std::move(declared), /*with_database=*/true);
   RETURN_IF_ERROR(session.Read());
   session.KeepPrerequisites();
-  return session.Converge();
+  return session.Converge(/*before_removals=*/false);
 }
 
 }  // namespace mgmt::slurm::accounting

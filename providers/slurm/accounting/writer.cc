@@ -8,6 +8,7 @@
 #include <future>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
@@ -77,8 +78,7 @@ std::string UnknownTresIn(const Step& step, const Live& live) {
 absl::Status Writer::Write(const std::vector<Step>& steps, const Live& live) {
   refusals_ = 0;
   known_users_ = live.users;
-  std::set<Id> troubled;
-  for (const auto& [id, complaint] : complaints_) troubled.insert(id);
+  const std::set<Id> troubled = Troubled();
   std::set<Id> coming;
   std::vector<Order> first;
   std::map<std::string, std::vector<Step>> associations;
@@ -113,12 +113,18 @@ absl::Status Writer::Write(const std::vector<Step>& steps, const Live& live) {
 
 absl::Status Writer::Remove(const std::set<Id>& ids, const Live& live) {
   refusals_ = 0;
-  return Run(RemovalOrders(ids, live.entries));
+  return Run(RemovalOrders(ids, live.entries, Troubled()));
 }
 
 std::string Writer::ComplaintAbout(const Id& id) const {
   const auto found = complaints_.find(id);
   return found == complaints_.end() ? "" : found->second;
+}
+
+std::set<Id> Writer::Troubled() const {
+  std::set<Id> ids;
+  for (const auto& [id, complaint] : complaints_) ids.insert(id);
+  return ids;
 }
 
 bool Writer::Admit(const Step& step, const Live& live, const std::set<Id>& coming) {
@@ -136,7 +142,7 @@ bool Writer::Admit(const Step& step, const Live& live, const std::set<Id>& comin
 }
 
 absl::Status Writer::Run(const std::vector<Order>& orders) {
-  for (size_t at = 0; at < orders.size() && refusals_ < kMostRefusals;) {
+  for (size_t at = 0; at < orders.size() && (refusals_ < kMostRefusals || orders[at].follows);) {
     std::vector<std::future<absl::StatusOr<Output>>> outputs;
     for (size_t next = at; next < std::min(orders.size(), at + kOrdersAtOnce); ++next) {
       if (next > at && !(orders[at].independent && orders[next].independent)) break;
@@ -153,8 +159,11 @@ absl::Status Writer::Note(const Order& order, const absl::StatusOr<Output>& outp
   RETURN_IF_ERROR(output.status());
   if (output->exit_code == 0 && output->err.empty()) return absl::OkStatus();
   if (output->exit_code != 0 && order.ids.size() == 1) ++refusals_;
+  // Some refusals are only the last line of the standard output.
+  const absl::string_view out = absl::StripAsciiWhitespace(output->out);
   const std::vector<std::string> words = absl::StrSplit(
-      output->err.empty() ? output->out : output->err, absl::ByAnyChar(" \t\n"), absl::SkipEmpty());
+      absl::StrCat(output->err, " ", output->exit_code == 0 ? "" : out.substr(out.rfind('\n') + 1)),
+      absl::ByAnyChar(" \t\n"), absl::SkipEmpty());
   for (const Id& id : order.ids) complaints_[id] = OneLine(absl::StrJoin(words, " "), 300);
   return absl::OkStatus();
 }
@@ -169,7 +178,7 @@ absl::Status Writer::CreateAssociations(std::vector<Step> steps) {
   RETURN_IF_ERROR(Run({CreationOrder({.id = guest})}));
   const absl::Status loaded = Load({steps.begin(), own.begin()});
   const int refusals = std::exchange(refusals_, 0);
-  RETURN_IF_ERROR(Run(RemovalOrders({guest}, {{guest, {}}})));
+  RETURN_IF_ERROR(Run(RemovalOrders({guest}, {{guest, {}}}, {})));
   refusals_ += refusals;
   RETURN_IF_ERROR(loaded);
   for (const Step& step : own) RETURN_IF_ERROR(Load({step}));

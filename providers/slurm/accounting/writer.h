@@ -25,6 +25,8 @@ class Writer {
   std::string ComplaintAbout(const Id& id) const;
 
  private:
+  // Those with a complaint, which from then on get orders of their own.
+  std::set<Id> Troubled() const;
   absl::Status Run(const std::vector<Order>& orders);
   absl::Status Note(const Order& order, const absl::StatusOr<Output>& output);
   absl::Status CreateAssociations(std::vector<Step> steps);

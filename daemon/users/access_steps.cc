@@ -80,6 +80,10 @@ if ! find_module; then
   echo "there is no pam_slurm_adopt.so: put the one of this node's Slurm into the image" >&2
   exit 1
 fi
+if ldd "$module" | grep 'not found' >&2; then
+  echo "$module cannot be loaded, and would keep every user out" >&2
+  exit 1
+fi
 # The agent makes this link only with its next assignment.
 if [ ! -e /run/slurm/conf ]; then
   mkdir -p /run/slurm

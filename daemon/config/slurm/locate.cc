@@ -8,6 +8,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/text.h"
+#include "daemon/config/place.h"
 #include "providers/slurm/site/parameters.h"
 
 namespace mgmt::config {
@@ -34,9 +36,15 @@ std::string LocationOfPath(const Place& map, absl::string_view key, absl::string
 
 }  // namespace
 
-absl::Status LocateSlurmKeys(const absl::Status& refusal, const Place& root) {
+absl::Status LocateSlurmKeys(const absl::Status& refusal, const std::string& file_name,
+                             absl::string_view content) {
   constexpr absl::string_view kSection = "slurm";
-  if (refusal.ok() || !root.Has(kSection) || root.line() == 0) return refusal;
+  if (!absl::StrContains(refusal.message(), "slurm.")) return refusal;
+  const absl::StatusOr<Yaml::Entry> tree = ParseYaml(file_name, content);
+  if (!tree.ok()) return refusal;
+  Problems unused(OneLine(file_name, 200));
+  const Place root(*tree, unused);
+  if (!root.Has(kSection)) return refusal;
   std::vector<std::string> lines = absl::StrSplit(refusal.message(), '\n');
   for (std::string& line : lines) {
     for (size_t at = line.find("slurm."); at != line.npos; at = line.find("slurm.", at + 1)) {

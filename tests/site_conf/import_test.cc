@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/files.h"
+#include "providers/slurm/site/old_spellings.h"
 #include "tests/site_conf/helpers.h"
 
 namespace mgmt::config {
@@ -28,6 +29,17 @@ TEST_CASE("three sites' files import and render to the same settings") {
                                                   {"CryptoType=crypto", "CredType=cred"}});
       if (file == "gres.conf") absl::StrReplaceAll({{" CPUs=", " Cores="}}, &original);
       CHECK(Meaning(text) == Meaning(original));
+      const auto spelled = [table = file == "gres.conf"
+                                        ? slurm::KeyTable::kGres
+                                        : slurm::KeyTable::kSlurm](const std::string& conf) {
+        std::multiset<std::string> lines;
+        const auto statements =
+            Must(slurm::ParseStatements("", conf.substr(0, conf.find("Include /"))));
+        for (const auto& line : InTodaysSpelling(table, statements, kOldSlurm))
+          lines.insert(line.text);
+        return lines;
+      };
+      CHECK(spelled(text) == spelled(Must(ReadFile(absl::StrCat(dir, "/", file)))));
     }
   }
 }

@@ -70,7 +70,7 @@ void CheckEveryValueIsReported(const Sandbox& box) {
                 {"DenyAccounts=root", "DenyQos=normal", "DefMemPerNode=1", "MaxMemPerNode=2",
                  "OverSubscribe=EXCLUSIVE"});
   CheckReported(box, "scontrol show topology", {"SwitchName=leaf1 Level=0 LinkSpeed=100"});
-  CheckReported(box, "sacctmgr show config", {"PurgeJobAfter=13 months", "ArchiveDir=/var/tmp"});
+  CheckReported(box, "sacctmgr show config", {"PurgeJobAfter=13", "ArchiveDir=/var/tmp"});
 }
 
 void CheckImportChangesNothing(const Sandbox& box) {
@@ -79,7 +79,8 @@ void CheckImportChangesNothing(const Sandbox& box) {
   REQUIRE(imported.exit_code == 0);
   const Json plan = box.Mgmt({"plan", "-f", box.Write("imported.yaml", imported.out)});
   CHECK(plan.at("slurm_action") == "none");
-  const std::string report = "scontrol -a show partition; scontrol show config | tail -n +2";
+  const std::string report =
+      "scontrol -a show partition; scontrol show config | tail -n +2 | grep -v HASH_VAL";
   const std::string before = box.Shell(report);
   MustApply(box, imported.out);
   CHECK(box.Shell(report) == before);

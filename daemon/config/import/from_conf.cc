@@ -11,9 +11,9 @@
 #include "daemon/config/import/filling.h"
 #include "daemon/config/import/from_lines.h"
 #include "daemon/config/import/import.h"
-#include "daemon/config/import/old_spellings.h"
 #include "daemon/config/site_check.h"
 #include "daemon/config/slurm/values.h"
+#include "providers/slurm/site/old_spellings.h"
 #include "providers/slurm/site/references.h"
 
 namespace mgmt::config {
@@ -97,7 +97,7 @@ class ConfImporter {
     const slurm::FileKind& kind = slurm::FileKinds()[0];
     slurm::DeclaredLines file{kind.name, kind.table};
     file.Read(conf.statements);
-    ModernizeSlurmConf(file, request_.version, notes_);
+    slurm::ModernizeSlurmConf(file, request_.version, notes_);
     for (slurm::DeclaredLine& line : file.lines) LeaveOutWhatIsNotCarried(line);
     std::erase_if(file.lines, [](const slurm::DeclaredLine& line) { return line.pairs.empty(); });
     if (file.lines.empty()) {

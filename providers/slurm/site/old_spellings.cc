@@ -1,25 +1,25 @@
-#include "daemon/config/import/old_spellings.h"
+#include "providers/slurm/site/old_spellings.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 
-namespace mgmt::config {
+namespace mgmt::slurm {
 namespace {
 
 class Modernizer {
  public:
-  Modernizer(slurm::DeclaredLines& conf, std::vector<std::string>& notes)
-      : conf_(conf), notes_(notes) {}
+  Modernizer(DeclaredLines& conf, std::vector<std::string>& notes) : conf_(conf), notes_(notes) {}
 
   void Controllers() {
     const bool overridden = !conf_.Find("SlurmctldHost").empty();
     const char* fate = overridden ? "is left out, as Slurm ignores it beside SlurmctldHost"
                                   : "became part of slurmctld_host";
     std::vector<std::string> hosts;
-    slurm::Origin origin;
+    Origin origin;
     for (const auto& [name_key, address_key] : {std::pair("ControlMachine", "ControlAddr"),
                                                 std::pair("BackupController", "BackupAddr")}) {
       const auto name = Take(name_key, fate);
@@ -49,10 +49,10 @@ class Modernizer {
   }
 
   void Priorities() {
-    for (slurm::DeclaredLine& line : conf_.lines) {
+    for (DeclaredLine& line : conf_.lines) {
       const std::string priority = line.Value("priority");
-      if (line.table != slurm::KeyTable::kPartition || priority.empty()) continue;
-      std::erase_if(line.pairs, [](const slurm::ConfPair& pair) {
+      if (line.table != KeyTable::kPartition || priority.empty()) continue;
+      std::erase_if(line.pairs, [](const ConfPair& pair) {
         return pair.name == "priority" || pair.name.starts_with("Priority");
       });
       line.Add("PriorityJobFactor", {priority}, line.origin);
@@ -63,12 +63,12 @@ class Modernizer {
   }
 
   // Before it could repeat, a key's last line counted.
-  void Repeats(slurm::Version version) {
-    for (const slurm::SlurmKey& key : slurm::KeysIn(slurm::KeyTable::kSlurm)) {
+  void Repeats(Version version) {
+    for (const SlurmKey& key : KeysIn(KeyTable::kSlurm)) {
       if (!key.may_repeat() || version >= key.repeats_since) continue;
-      const std::vector<const slurm::ConfPair*> found = conf_.Find(key.name);
+      const std::vector<const ConfPair*> found = conf_.Find(key.name);
       if (found.size() < 2) continue;
-      const slurm::ConfPair last = *found.back();
+      const ConfPair last = *found.back();
       notes_.push_back(absl::StrCat(last.origin.Text(), ": this Slurm runs only the last ",
                                     key.name, ", so the others are left out"));
       conf_.Set(key.name, {last.value}, last.origin);
@@ -76,23 +76,22 @@ class Modernizer {
   }
 
  private:
-  std::optional<slurm::ConfPair> Take(const char* key, const char* fate) {
-    const std::vector<const slurm::ConfPair*> found = conf_.Find(key);
+  std::optional<ConfPair> Take(const char* key, const char* fate) {
+    const std::vector<const ConfPair*> found = conf_.Find(key);
     if (found.empty()) return std::nullopt;
-    slurm::ConfPair pair = *found.back();
+    ConfPair pair = *found.back();
     conf_.Set(pair.name, {}, {});
     notes_.push_back(absl::StrCat(pair.origin.Text(), ": ", key, " ", fate));
     return pair;
   }
 
-  slurm::DeclaredLines& conf_;
+  DeclaredLines& conf_;
   std::vector<std::string>& notes_;
 };
 
 }  // namespace
 
-void ModernizeSlurmConf(slurm::DeclaredLines& conf, slurm::Version version,
-                        std::vector<std::string>& notes) {
+void ModernizeSlurmConf(DeclaredLines& conf, Version version, std::vector<std::string>& notes) {
   Modernizer modernizer(conf, notes);
   modernizer.Controllers();
   modernizer.Settings();
@@ -100,4 +99,21 @@ void ModernizeSlurmConf(slurm::DeclaredLines& conf, slurm::Version version,
   modernizer.Repeats(version);
 }
 
-}  // namespace mgmt::config
+std::vector<Statement> InTodaysSpelling(KeyTable file, const std::vector<Statement>& statements,
+                                        Version version) {
+  DeclaredLines conf{.table = file};
+  conf.Read(statements);
+  std::vector<std::string> unused;
+  if (file == KeyTable::kSlurm) ModernizeSlurmConf(conf, version, unused);
+  std::vector<Statement> spelled;
+  for (DeclaredLine& line : conf.lines) {
+    std::ranges::sort(line.pairs.begin() + 1, line.pairs.end(), {}, &ConfPair::name);
+    for (Statement& each : ParseStatements("", line.Text()).value_or(std::vector<Statement>())) {
+      each.where = line.origin.source_line;
+      spelled.push_back(std::move(each));
+    }
+  }
+  return spelled;
+}
+
+}  // namespace mgmt::slurm

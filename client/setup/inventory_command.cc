@@ -58,7 +58,8 @@ void PrintIniInventory(const InventoryGroups& groups) {
       for (const auto& [name, json] : variables.items()) {
         const std::string value = json.get<std::string>();
         // Ansible reads a bare value as Python would, so a queue named 1.10 needs both quotes.
-        const bool bare = name == "ansible_host" || absl::ascii_islower(value[0]);
+        const bool bare =
+            name == "ansible_host" || name == "mgmt_shape" || absl::ascii_islower(value[0]);
         absl::StrAppend(&line, " ", name, "=", bare ? value : absl::StrCat("\"'", value, "'\""));
       }
       PrintLine(line);

@@ -173,7 +173,10 @@ class Rollout {
                         : HoldAfter(target, result == results.end() ? nullptr : &result->second,
                                     hosts[target.host.machine].report, before[name]);
     }
-    return SetHolds(holds);
+    RETURN_IF_ERROR(SetHolds(holds));
+    // So that the caller's next listing shows it.
+    clusters::ReadAfresh(parts_.loop, {kSlurmNodes}).IgnoreError();
+    return absl::OkStatus();
   }
 
   bool HasEnded(const std::string& node) const {

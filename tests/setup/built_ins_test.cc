@@ -95,6 +95,15 @@ void CheckOmnia(const SetupSite& box, const std::string& applied) {
         kPatience));
   }
   box.AwaitHosts("omnia", "done", "login-1,n-1");
+
+  // The controller as the manager, with a key that it makes in the shared home.
+  box.ShellOn("login-1", "rm -r ~omnia-test/.ssh ~omnia-test/ran");
+  box.Declare(absl::StrReplaceAll(
+      kBuiltInSteps, {{"manager_ips: [login-1]", "manager_ips: controller"}, {"@/omnia-key", ""}}));
+  box.AwaitHosts("omnia.run", "done", "controller");
+  CHECK(box.Shell("cat ~omnia-test/ran") == "omnia-test 982 controller " + address("n-1"));
+  CHECK(box.Shell("ssh-keygen -y -f ~omnia-test/.ssh/id_omnia") ==
+        box.ShellOn("n-1", "cat ~omnia-test/.ssh/authorized_keys"));
 }
 
 TEST_CASE("The built-in steps install from the site's own copies", "[built-ins]") {

@@ -35,6 +35,8 @@ slurm:
     PreemptMode: REQUEUE
     SchedulerParameters: {bf_continue: null, bf_window: 2880}
     InteractiveStepOptions: '"--interactive --preserve-env --pty $SHELL"'
+    JobContainerType: job_container/tmpfs
+    PrologFlags: Contain
     TopologyPlugin: topology/tree
     SlurmSchedLogFile: UNSET
     MaxBatchRequeue: 7  # from 23.02
@@ -146,7 +148,7 @@ slurm:
       auto_base_path: true
       base_path: /var/spool/job-scratch
       init_script: /bin/true
-      dirs: [/var/cache]  # from 23.02
+      dirs: [/tmp, /var/cache]  # from 23.02
       shared: true  # from 23.02
       entire_step_in_ns: false  # from 24.11
       clone_ns_script: /bin/true  # from 24.11
@@ -182,14 +184,14 @@ slurm:
   cgroup_signal_child_processes: true  # from 23.11
   cgroup_conf_override: {IgnoreSystemdOnFailure: "yes"}
   oci_conf_source: $DIR/containers
-  oci_container_path: /tmp/oci-%j
+  oci_container_path: /var/spool/oci-%j-%s/
   oci_create_env_file: disabled
   oci_run_time_query: echo state %n
-  oci_run_time_create: echo create %n
-  oci_run_time_start: echo start %n
+  oci_run_time_create: UNSET
+  oci_run_time_start: UNSET
   oci_run_time_kill: echo kill %n
   oci_run_time_delete: echo delete %n
-  oci_run_time_run: UNSET
+  oci_run_time_run: echo run %n
   oci_debug_flags: Steps  # from 23.02
   oci_disable_cleanup: false  # from 23.02
   oci_disable_hooks: prestart  # from 23.02

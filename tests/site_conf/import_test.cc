@@ -217,7 +217,8 @@ TEST_CASE("an import of what is not such a file fails with the place") {
   };
   CHECK(hiera("queues: []") == "h.yaml has no parameter that starts with slurm::");
   CHECK(hiera("slurm::nodes:\n  a: {cpu: 1}") == "h.yaml:2: cpu: unknown key; did you mean cpus?");
-  CHECK(hiera("a: 1\nslurm::slurmdbd_storage_pass: hunter2: x") == "h.yaml:2: not valid YAML");
+  CHECK(hiera("a: 1\nslurm::slurmdbd_storage_pass: hunter2: x") ==
+        "h.yaml:2: not valid YAML; check for tabs, open quotes and indentation");
   const auto conf = [&](const char* text) {
     Must(WriteFile(dir / "slurm.conf", text));
     return std::string(ImportSlurmConf({dir / "slurm.conf"}).status().message());

@@ -56,6 +56,7 @@ TEST_CASE("every parameter reaches its file") {
       {"topology.conf", "\nSwitchName=leaf1 Nodes=fat[1-2],thin LinkSpeed=100\nSwitchName=top "},
       {"gres.conf", "\nNodeName=thin AutoDetect=off\n"},
       {"gres.conf", "Name=bandwidth Count=4G Flags=CountOnly\nInclude /etc/slurm/mgmt/gres.conf\n"},
+      {"job_container.conf", "\nAutoBasePath=yes\nBasePath=/var/spool/job-scratch Dirs="},
       {"job_container.conf", "\nNodeName=thin BasePath=none\n"},
       {"namespace.yaml", "  - nodes: [\"thin\"]\n    options:\n      base_path: \"none\"\n"},
       {"plugstack.conf", "\noptional early.so one two\noptional /nowhere/late.so mode=fast\n"},

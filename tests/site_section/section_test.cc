@@ -23,6 +23,7 @@ void CheckEveryValueIsReported(const Sandbox& box) {
                 {"MaxArraySize=2002", "KillWait=41", "MinJobAge=301", "WaitTime=2",
                  "Licenses=ansys:2,matlab:5", "PreemptMode=REQUEUE", "TaskProlog=/bin/true",
                  "HealthCheckProgram=/bin/true", "TopologyPlugin=topology/tree",
+
                  "InteractiveStepOptions=--interactive --preserve-env --pty $SHELL"});
   CheckReported(box, "scontrol show node fat2",
                 {"NodeAddr=127.0.0.12", "NodeHostName=host2", "BcastAddr=127.0.0.22", "Port=7001",
@@ -73,6 +74,15 @@ void CheckEveryValueIsReported(const Sandbox& box) {
   CheckReported(box, "sacctmgr show config", {"PurgeJobAfter=13", "ArchiveDir=/var/tmp"});
 }
 
+// slurmd ends on a file that it cannot parse. Slurm reads oci.conf only for a container.
+void CheckNodesReadTheirFiles(const Sandbox& box) {
+  const std::string srun = "srun --partition=cpu --chdir=/ ";
+  CHECK(box.Shell(srun + "sh -c 'ls -A /tmp; ls /var/spool/job-scratch | wc -l'") == "1");
+  const std::string bundle = R"({"process": {"args": [], "env": []}, "root": {"path": "/"}})";
+  box.ShellOn("small-1", "mkdir -p /opt/bundle; echo '" + bundle + "' >/opt/bundle/config.json");
+  CHECK_CONTAINS(box.Exec({"sh", "-c", srun + "--container=/opt/bundle true"}).out, "run small-1");
+}
+
 void CheckImportChangesNothing(const Sandbox& box) {
   const Output imported = box.Exec({"mgmt", "import"});
   INFO(imported.out << imported.err);
@@ -88,10 +98,11 @@ void CheckImportChangesNothing(const Sandbox& box) {
 
 TEST_CASE("Slurm runs on an import of its own files, and reports every declared value") {
   if (!CanIsolate()) return;
-  const Sandbox box({.cluster = ClusterText({{"cpu", {CpuType("small", 2)}}}),
+  const Sandbox box({.cluster = ClusterText({{"cpu", {CpuType("small", 1)}}}),
                      .slurm_conf = "MaxArraySize=77\nNodeName=DEFAULT Procs=2\n"
                                    "NodeName=old[1-2] Feature=x State=FUTURE\n"
                                    "PartitionName=old Nodes=old[1-2] Priority=3\n",
+                     .idle_seconds = 600,
                      .flags = {"--accounting"}});
   const Output typo = box.Apply("slurm:\n  partitions:\n    new: {nodes: 'old[1-3]'}\n");
   CHECK(typo.exit_code == 1);
@@ -100,8 +111,11 @@ TEST_CASE("Slurm runs on an import of its own files, and reports every declared 
 
   CheckImportChangesNothing(box);
   const std::string release = box.Shell("scontrol --version | grep -o '[0-9][0-9]\\.[0-9][0-9]'");
-  MustApply(box, EveryParameter(box.Path(""), release));
+  const std::string every = EveryParameter(box.Path(""), release);
+  box.Write("switches", "SwitchName=leaf2 Nodes=extra,small-1\n");
+  MustApply(box, every);
   CheckEveryValueIsReported(box);
+  CheckNodesReadTheirFiles(box);
   const std::string exported = box.Run({"mgmt", "export"});
   CHECK_FALSE(absl::StrContains(exported + box.Log("mgmtd.log"), "sesame"));
   CHECK(box.Mgmt({"plan", "-f", box.Write("exported.yaml", exported)}).at("changes").empty());

@@ -82,7 +82,10 @@ class HieraImporter {
     if (root.ok()) return root;
     // The rest would quote a line, which may have a secret.
     const absl::string_view message = root.status().message();
-    return absl::InvalidArgumentError(message.substr(0, message.find(" at \"")));
+    const size_t quote = message.find(" at \"");
+    if (quote == message.npos) return root;
+    return absl::InvalidArgumentError(
+        absl::StrCat(message.substr(0, quote), "; check for tabs, open quotes and indentation"));
   }
 
   void Note(const Yaml::Entry& entry, const std::string& label, absl::string_view why) {

@@ -136,13 +136,26 @@ DeclaredLine LineOfEntry(const google::protobuf::Message& entry, const LineKind&
   return line;
 }
 
+// Only some keys may have others after them. One that stands before such a key, or has none, is a
+// setting for the whole file and needs a line of its own.
+void AddLine(DeclaredLine line, DeclaredLines& file) {
+  const auto takes_attributes = [&](const std::string& key) {
+    if (line.table == KeyTable::kGres) return key == "NodeName" || key == "Name";
+    return line.table != KeyTable::kJobContainer || key == "NodeName" || key == "BasePath";
+  };
+  while (!line.pairs.empty() && !takes_attributes(line.pairs[0].name)) {
+    file.lines.push_back({line.table, {line.pairs[0]}, line.origin});
+    line.pairs.erase(line.pairs.begin());
+  }
+  if (!line.pairs.empty()) file.lines.push_back(std::move(line));
+}
+
 void AddEntries(const v1::SlurmSpec& spec, DeclaredLines& file) {
   for (const LineKind& kind : LineKinds()) {
     for (const auto* entry : EntriesInOrder(spec, kind.parameter, kind.order)) {
       const std::string target = TextOf(*entry, "target");
       if ((target.empty() ? kind.file : target) != file.name) continue;
-      DeclaredLine line = LineOfEntry(*entry, kind);
-      if (!line.pairs.empty()) file.lines.push_back(std::move(line));
+      AddLine(LineOfEntry(*entry, kind), file);
     }
   }
 }

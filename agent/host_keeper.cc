@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "agent/task_result.h"
 #include "base/log.h"
+#include "base/status.h"
 
 namespace mgmt::agent {
 namespace {
@@ -63,7 +64,11 @@ v1::TaskResult HostKeeper::RunSteps(const v1::Task& task) {
 
 absl::Status HostKeeper::AwaitReady(const std::string& node) {
   AwaitUsers();
-  return engine_.AwaitReady(node);
+  RETURN_IF_ERROR(engine_.AwaitReady(node));
+  // A step may have made a group, or mounted the homes.
+  users_.LookAgain();
+  AwaitUsers();
+  return absl::OkStatus();
 }
 
 SlurmPrograms HostKeeper::programs() const {

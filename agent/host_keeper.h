@@ -23,7 +23,7 @@ class HostKeeper {
   v1::NodeTaskResult Perform(const v1::NodeTask& task, const std::stop_token& stop);
   v1::TaskResult RunSteps(const v1::Task& task);
 
-  // Waits for the users, and then as Engine::AwaitReady.
+  // As Engine::AwaitReady, and waits for the users before and after.
   absl::Status AwaitReady(const std::string& node);
   steps::Engine& engine() { return engine_; }
   SlurmPrograms programs() const;

@@ -135,7 +135,7 @@ class Daemon {
     ASSIGN_OR_RETURN(downloads_,
                      agents::DownloadServer::Start(*authority_, agents.address(),
                                                    agents.download_port(), programs_.agent));
-    applier_.emplace(*loop_, *cloud_, slurm_.get(), programs_, *agents_);
+    applier_.emplace(*loop_, *cloud_, slurm_.get(), programs_, *agents_, settings_.slurm());
     hooks_.emplace(*access_, *loop_, prologs_);
     parts_.emplace(
         Parts{.settings = settings_,

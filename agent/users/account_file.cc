@@ -1,55 +1,30 @@
 #include "agent/users/account_file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "agent/steps/disk.h"
 #include "base/files.h"
 #include "base/status.h"
 
 namespace mgmt::agent::users {
-namespace {
-
-bool TakeAttributes(const std::string& original, mode_t mode, int file) {
-  struct stat old{};
-  if (stat(original.c_str(), &old) != 0) return errno == ENOENT && fchmod(file, mode) == 0;
-  if (fchown(file, old.st_uid, old.st_gid) != 0 || fchmod(file, old.st_mode & 07777) != 0) {
-    return false;
-  }
-  constexpr char kLabel[] = "security.selinux";
-  char label[1024];
-  const ssize_t size = getxattr(original.c_str(), kLabel, label, sizeof label);
-  return size <= 0 || fsetxattr(file, kLabel, label, size, 0) == 0 || errno == ENOTSUP;
-}
-
-}  // namespace
 
 absl::Status ReplaceSystemFile(const std::string& path, const std::string& content, mode_t mode,
                                const std::function<absl::Status(const std::string&)>& accept) {
-  const std::string context = "cannot write " + path;
-  // sudo passes over a name with a dot.
-  const std::string candidate = path + ".mgmt-new";
-  unlink(candidate.c_str());
-  const Fd file(open(candidate.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (!file.valid()) return SystemError(context);
-  const absl::Cleanup remove_candidate = [&] { unlink(candidate.c_str()); };
-  if (!TakeAttributes(path, mode, file.get())) return SystemError(context);
-  RETURN_IF_ERROR(Annotate(WriteAll(file.get(), content), context));
-  if (accept) RETURN_IF_ERROR(accept(candidate));
-  const Fd folder(open(std::filesystem::path(path).parent_path().c_str(), O_RDONLY | O_CLOEXEC));
-  if (fsync(file.get()) != 0 || rename(candidate.c_str(), path.c_str()) != 0 ||
-      fsync(folder.get()) != 0) {
-    return SystemError(context);
+  ASSIGN_OR_RETURN(const std::string target, steps::FollowLinks(path));
+  ASSIGN_OR_RETURN(steps::FileState state, steps::Inspect(target));
+  if (state.kind == steps::FileState::Kind::kMissing) {
+    state = {
+        .kind = steps::FileState::Kind::kRegular, .mode = mode, .uid = geteuid(), .gid = getegid()};
   }
-  return absl::OkStatus();
+  state.content = content;
+  return steps::Replace(target, state, [&](const std::string& candidate) {
+    return accept ? accept(candidate) : absl::OkStatus();
+  });
 }
 
 absl::StatusOr<AccountFile> AccountFile::Read(const std::string& path) {

@@ -110,7 +110,9 @@ class AccountsEdit {
       if (!declared.contains(mark)) TakeBack(absl::StrSplit(mark, ':'));
     }
     for (Database* each : {&users_, &groups_}) each->names_by_id = NamesById(each->entries);
-    for (const auto& group : wanted.groups()) AddGroup(group);
+    for (const auto& group : wanted.groups()) {
+      group.gid() == 0 ? TakeImageGroup(group) : AddGroup(group);
+    }
     for (const auto& user : wanted.users()) AddUser(user);
     SetMembers();
   }
@@ -134,6 +136,14 @@ class AccountsEdit {
     if (row != nullptr && FieldOf(*row, kIdField) != mark[2]) return;
     database.entries.Erase(mark[1]);
     database.shadows.Erase(mark[1]);
+  }
+
+  // Not every host need have it.
+  void TakeImageGroup(const v1::HostUsers::Group& group) {
+    const Row* row = groups_.entries.Find(group.name());
+    uint32_t gid = 0;
+    if (row == nullptr || !absl::SimpleAtoi(FieldOf(*row, kIdField), &gid)) return;
+    (*result.present.add_groups() = group).set_gid(gid);
   }
 
   void AddGroup(const v1::HostUsers::Group& group) {

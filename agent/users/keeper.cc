@@ -107,6 +107,15 @@ UsersKeeper::~UsersKeeper() {
 void UsersKeeper::Take(v1::HostUsers users) {
   const std::lock_guard lock(mutex_);
   waiting_ = std::move(users);
+  taken_ = true;
+  applied_ = false;
+  changed_.notify_all();
+}
+
+void UsersKeeper::LookAgain() {
+  const std::lock_guard lock(mutex_);
+  if (!taken_) return;
+  look_due_ = true;
   applied_ = false;
   changed_.notify_all();
 }
@@ -130,11 +139,12 @@ void UsersKeeper::Work() {
   absl::Time homes_due = absl::InfinitePast();
 
   std::unique_lock lock(mutex_);
-  const auto called = [&] { return stopping_ || waiting_.has_value(); };
+  const auto called = [&] { return stopping_ || look_due_ || waiting_.has_value(); };
   for (changed_.wait(lock, called); !stopping_;
        changed_.wait_for(lock, absl::ToChronoMilliseconds(options_.look_every), called)) {
     const bool fresh = waiting_.has_value();
     if (fresh) wanted = *std::exchange(waiting_, std::nullopt);
+    look_due_ = false;
     lock.unlock();
     // Stamps are taken first, so that a change during the work is not missed.
     const auto differs = [](std::string& stamp, const std::string& now) {
@@ -159,7 +169,7 @@ void UsersKeeper::Work() {
       if (fresh || problems != earlier) report_(ReportOfUsers(wanted.revision(), problems));
     }
     lock.lock();
-    applied_ = !waiting_.has_value();
+    applied_ = !look_due_ && !waiting_.has_value();
     changed_.notify_all();
   }
 }

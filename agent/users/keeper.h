@@ -32,6 +32,9 @@ class UsersKeeper {
   // Does not block.
   void Take(v1::HostUsers users);
 
+  // Does not block. Has AwaitApplied also wait for a look at what has changed on the host by now.
+  void LookAgain();
+
   // Waits until all that was taken has been tried, whatever its problems. So it is true at once if
   // nothing was taken, and false if `limit` passes first.
   bool AwaitApplied(absl::Duration limit);
@@ -44,6 +47,8 @@ class UsersKeeper {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::optional<v1::HostUsers> waiting_;
+  bool taken_ = false;
+  bool look_due_ = false;
   bool applied_ = true;
   bool stopping_ = false;
   std::thread thread_;

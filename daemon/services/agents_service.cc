@@ -17,6 +17,9 @@ namespace {
 constexpr std::chrono::milliseconds kHostsRestPerAgent(3);
 constexpr std::chrono::seconds kClientRetry(2);
 
+// An agent tries every three seconds.
+constexpr std::chrono::seconds kReconnectWait(6);
+
 void TakeHostFacts(Engine& engine, const std::string& machine, const v1::HostFacts& told) {
   engine.Observe([machine, facts = CleanFacts(told)](View& view, absl::Time) {
     return ObserveFacts(machine, facts, view);
@@ -159,12 +162,13 @@ void AgentsService::RenewHostOrders(Stream& stream, const View& view) {
                         !machine || IsReady(*machine));
   if (!stream.manages_host) return;
   const HostOrders::Orders wanted = host_orders_.For(machine, view);
-  if (!wanted.plan) return;
+  if (!wanted.users) return;
   const HostOrders::Orders had = std::exchange(stream.host_orders, wanted);
   if (!had.users || had.users->users().revision() != wanted.users->users().revision()) {
     stream.unsent.users = wanted.users;
     host_states_.Sent(stream.machine, wanted.users->users());
   }
+  if (!wanted.plan) return;
   if (!had.plan || had.plan->plan().revision() != wanted.plan->plan().revision()) {
     stream.unsent.plan = wanted.plan;
     host_states_.Sent(stream.machine, wanted.plan->plan());
@@ -214,6 +218,7 @@ void AgentsService::Pump(Stream& stream) {
 
 void AgentsService::RefreshHosts() {
   const std::scoped_lock lock(mutex_);
+  host_orders_.ForgetPlans();
   // Pump may drop a stream.
   for (const auto& [machine, stream] : std::map(streams_)) Pump(*stream);
 }
@@ -243,8 +248,9 @@ void AgentsService::OnTurn(const Turn& turn) {
     hosts_stale_ |= HostOf(before).SerializeAsString() != HostOf(after).SerializeAsString();
     // A plan may list the nodes that have joined.
     if ((after && IsReady(*after)) != (before && IsReady(*before))) {
-      for (std::string& owner : host_orders_.NodesChanged())
+      for (std::string& owner : host_orders_.NodesChanged()) {
         stale_machines_.insert(std::move(owner));
+      }
     }
   }
   changed_.notify_all();
@@ -293,6 +299,10 @@ absl::Status AgentsService::ControllerAgent() {
 }
 
 absl::Status AgentsService::ManagedController() {
+  {
+    std::unique_lock lock(mutex_);
+    changed_.wait_until(lock, started_at_ + kReconnectWait, [&] { return streams_.contains(""); });
+  }
   RETURN_IF_ERROR(Annotate(ControllerAgent(), "the controller's agent"));
   const std::scoped_lock lock(mutex_);
   const auto found = streams_.find("");

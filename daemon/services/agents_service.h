@@ -35,14 +35,15 @@ class AgentsService : public v1::Agents::CallbackService, public Listener {
   absl::Status ControllerAgent();
   // Blocks until that agent has done it.
   absl::Status RestartSlurmctld();
-  // OK while it also manages its host.
+  // OK while it also manages its host. A daemon that has just started waits for it to connect.
   absl::Status ManagedController();
   // Blocks until that agent has run them: see Task::RUN_STEPS.
   absl::StatusOr<std::vector<v1::StepReport>> RunOnController(
       const std::vector<v1::HostStep>& steps);
 
   const HostStates& hosts() const { return host_states_; }
-  // Once this returns, `hosts` knows what each has yet to do about all that is stored.
+  // Reads the secrets again. Once this returns, `hosts` knows what each has yet to do about all
+  // that is stored.
   void RefreshHosts();
 
   // Returns the task's id. Unless the task is cancelled first, `done` is called once, perhaps at
@@ -71,6 +72,7 @@ class AgentsService : public v1::Agents::CallbackService, public Listener {
   Enrolments& enrolments_;
   const std::string munge_key_file_;
   agents::NodeProgram& client_;
+  const std::chrono::steady_clock::time_point started_at_ = std::chrono::steady_clock::now();
 
   std::mutex mutex_;
   std::condition_variable_any changed_;

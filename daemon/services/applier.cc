@@ -6,6 +6,7 @@
 #include "daemon/clusters/fresh.h"
 #include "daemon/config/cluster_file.h"
 #include "daemon/config/site.h"
+#include "daemon/config/slurm/locate.h"
 #include "daemon/declared/cloud_questions.h"
 #include "daemon/declared/program_notes.h"
 #include "daemon/declared/stored.h"
@@ -14,6 +15,7 @@
 #include "daemon/site/changes.h"
 #include "daemon/site/site.h"
 #include "daemon/site/site_change.h"
+#include "daemon/users/leaving_users.h"
 #include "reconcilers/controller.h"
 #include "reconcilers/declare.h"
 
@@ -174,7 +176,16 @@ absl::StatusOr<v1::ApplyResponse> Applier::Apply(const v1::ApplyRequest& request
     ASSIGN_OR_RETURN(before, clusters::ReadSlurmFor(options.if_busy, loop_));
     ASSIGN_OR_RETURN(file, read(before->view));
   }
-  return Carry(file, before->view, options, actor);
+  if (slurm_ && !request.force() && file.site_given.contains("users")) {
+    const absl::Status idle =
+        CheckLeavingUsers(SiteOf(before->view).users(), file.site.users(), settings_);
+    // `plan` has no --force, and must still show the changes.
+    if (!options.dry_run) RETURN_IF_ERROR(idle);
+    if (!idle.ok()) file.notes.emplace_back(idle.message());
+  }
+  absl::StatusOr<v1::ApplyResponse> response = Carry(file, before->view, options, actor);
+  if (response.ok()) return response;
+  return config::LocateSlurmKeys(response.status(), request.file_name(), request.content());
 }
 
 absl::StatusOr<v1::ApplyResponse> Applier::Edit(const Change& change, const EditOptions& options,
@@ -244,7 +255,7 @@ absl::StatusOr<v1::ApplyResponse> Applier::Carry(const config::Declared& file, c
   for (const auto& [name, content] : sections.site) touched.insert(name);
   SiteChange site(loop_, slurm_, agents_, std::move(touched));
   RETURN_IF_ERROR(site.Preview(
-      file.site, rehearsal.after, options.prune,
+      file.site, before, rehearsal.after, options.prune,
       sections.site.contains("slurm") || response.slurm_action() != WordFor(SlurmAction::kNone),
       response));
   for (const std::string& note : PreviewCapacity(cloud_, file, response, before)) {
@@ -261,8 +272,9 @@ absl::StatusOr<v1::ApplyResponse> Applier::Carry(const config::Declared& file, c
     const bool cut_short =
         (absl::IsAborted(live) || absl::IsDeadlineExceeded(live)) &&
         (rehearsal.written.contains(Kind::kCluster) || first.site.size() < sections.site.size());
-    if (cut_short)
+    if (cut_short) {
       return Annotate(live, "the clusters, users and steps are as they were, so apply again");
+    }
     RETURN_IF_ERROR(live);
   }
   RETURN_IF_ERROR(StoreRest(sections, concerns_slurm, before, options, actor, response));

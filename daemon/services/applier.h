@@ -20,7 +20,8 @@ struct Declared;
 }
 namespace v1 {
 class ClusterFile;
-}
+class SlurmSettings;
+}  // namespace v1
 class AgentsService;
 struct Sections;
 
@@ -55,8 +56,13 @@ class Applier {
 
   // `slurm` is null when the daemon runs without Slurm.
   Applier(RunningLoop& loop, Provider& cloud, Provider* slurm, const agents::NodePrograms& programs,
-          AgentsService& agents)
-      : loop_(loop), cloud_(cloud), slurm_(slurm), programs_(programs), agents_(agents) {}
+          AgentsService& agents, const v1::SlurmSettings& settings)
+      : loop_(loop),
+        cloud_(cloud),
+        slurm_(slurm),
+        programs_(programs),
+        agents_(agents),
+        settings_(settings) {}
 
   absl::StatusOr<v1::ApplyResponse> Apply(const v1::ApplyRequest& request,
                                           const std::string& actor);
@@ -101,6 +107,7 @@ class Applier {
   Provider* const slurm_;
   const agents::NodePrograms& programs_;
   AgentsService& agents_;
+  const v1::SlurmSettings& settings_;
   std::mutex one_at_a_time_;
 };
 

@@ -31,6 +31,10 @@ void HostOrders::Follow(const View& view) {
   slurm_site_ = view.slurm_site;
   site_ = std::make_shared<const v1::Site>(SiteOf(view));
   users_by_role_.clear();
+  ForgetPlans();
+}
+
+void HostOrders::ForgetPlans() {
   shared_plans_.clear();
   own_plans_.clear();
 }
@@ -47,7 +51,7 @@ std::string HostOrders::RevisionOf(const google::protobuf::Message& content) con
 
 HostOrders::Orders HostOrders::For(const v1::Machine* machine, const View& view) {
   if (view.All<v1::Section>().empty()) return {};
-  if (machine && (machine->spec().node().empty() || !view.slurm_site)) return {};
+  if (machine && machine->spec().node().empty()) return {};
   Follow(view);
   const Host host = HostOfMachine(machine);
   Order& users = users_by_role_[static_cast<int>(host.role)];
@@ -57,6 +61,8 @@ HostOrders::Orders HostOrders::For(const v1::Machine* machine, const View& view)
     order->mutable_users()->set_revision(RevisionOf(order->users()));
     users = std::move(order);
   }
+  // A key that is taken away need not wait for Slurm.
+  if (machine && !view.slurm_site) return {.users = users};
   // Another controller has installed an adopted node's Slurm.
   const bool gets_slurm = machine && !machine->spec().adopted();
   const std::string kind =

@@ -33,6 +33,8 @@ class HostOrders {
   Orders For(const v1::Machine* machine, const View& view);
   // Drops the plans that depend on which nodes there are, and gives their machines.
   std::vector<std::string> NodesChanged();
+  // Drops all plans, so that their secrets are read again.
+  void ForgetPlans();
 
  private:
   void Follow(const View& view);

@@ -27,7 +27,8 @@ std::vector<std::string> HostProblems(const HostStates::ByMachine& hosts, bool w
       if (step.state() == v1::StepReport::FAILED) {
         add(absl::StrCat("step ", step.name(), " failed; see `mgmt setup status`"));
       } else if (with_pending && step.state() == v1::StepReport::DRIFT) {
-        add(absl::StrCat("step ", step.name(), " has drifted; `mgmt nodes reconfigure` runs it"));
+        add(absl::StrCat("step ", step.name(), " has drifted; `mgmt ",
+                         machine.empty() ? "setup rerun" : "nodes reconfigure", "` runs it"));
       }
     }
   }

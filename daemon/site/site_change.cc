@@ -1,11 +1,15 @@
 #include "daemon/site/site_change.h"
 
+#include <algorithm>
+#include <map>
+
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "daemon/services/agents_service.h"
 #include "daemon/services/ask.h"
 #include "daemon/site/host.h"
 #include "daemon/site/host_problems.h"
+#include "daemon/site/site.h"
 #include "reconcilers/accounting.h"
 #include "reconcilers/declare.h"
 
@@ -23,6 +27,17 @@ bool AsksOfController(const v1::Site& site, const Resources& resources) {
   return !users.users().empty() || !users.groups().empty() || !plan.steps().empty();
 }
 
+// Those of a user who has gone stay in Slurm.
+bool AccountsDiffer(const v1::Site& before, const v1::Site& after) {
+  std::map<std::string, std::vector<std::string>> had;
+  for (const v1::UserSpec& user : before.users()) {
+    had[user.name()].assign(user.accounts().begin(), user.accounts().end());
+  }
+  return std::ranges::any_of(after.users(), [&](const v1::UserSpec& user) {
+    return !std::ranges::equal(user.accounts(), had[user.name()]);
+  });
+}
+
 }  // namespace
 
 bool SiteChange::Touches(std::initializer_list<const char*> sections) const {
@@ -30,8 +45,9 @@ bool SiteChange::Touches(std::initializer_list<const char*> sections) const {
          std::ranges::any_of(sections, [&](const char* s) { return touched_.contains(s); });
 }
 
-absl::Status SiteChange::Preview(const v1::Site& site, const Resources& after, bool prune,
-                                 bool slurm_changes, v1::ApplyResponse& response) {
+absl::Status SiteChange::Preview(const v1::Site& site, const Resources& before,
+                                 const Resources& after, bool prune, bool slurm_changes,
+                                 v1::ApplyResponse& response) {
   if (Touches({"users", "groups", "access", "setup"}) && AsksOfController(site, after)) {
     const absl::Status managed = agents_.ManagedController();
     if (!managed.ok()) {
@@ -39,7 +55,10 @@ absl::Status SiteChange::Preview(const v1::Site& site, const Resources& after, b
           absl::StrCat("the controller is to get users or steps, but ", managed.message()));
     }
   }
-  if (!Touches({"accounting", "users"})) return absl::OkStatus();
+  // A key or sudo can be taken away while slurmdbd is down.
+  if (!Touches({"accounting"}) && !(Touches({"users"}) && AccountsDiffer(SiteOf(before), site))) {
+    return absl::OkStatus();
+  }
   SyncAccounting look = AccountingOf(after);
   look.read_only = true;
   const absl::StatusOr<AccountingSynced> planned = Ask(*slurm_, look);

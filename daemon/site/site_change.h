@@ -24,8 +24,8 @@ class SiteChange {
 
   // Changes nothing. Adds what accounting would change to the response, and refuses what cannot be
   // done. `slurm_changes` says that slurmdbd or a reservation's nodes may be yet to come.
-  absl::Status Preview(const v1::Site& site, const Resources& after, bool prune, bool slurm_changes,
-                       v1::ApplyResponse& response);
+  absl::Status Preview(const v1::Site& site, const Resources& before, const Resources& after,
+                       bool prune, bool slurm_changes, v1::ApplyResponse& response);
 
   // Once all is stored: waits for the hosts and for accounting, and makes the removals there.
   absl::Status Finish(const std::string& actor, v1::ApplyResponse& response);

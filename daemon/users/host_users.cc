@@ -33,6 +33,8 @@ v1::HostUsers UsersFor(const v1::Site& site, Host::Role role) {
     // A host that has the user by itself keeps its own primary group, so that one is listed too.
     if (!spec.group().empty()) groups.at(spec.group())->add_members(spec.name());
     for (const std::string& group : spec.groups()) {
+      // One without a gid is the image's own.
+      if (!groups.contains(group)) add_group(group, 0);
       if (group != spec.group()) groups.at(group)->add_members(spec.name());
     }
   }

@@ -142,12 +142,19 @@ absl::Status LeaveGroup(const std::string& group, v1::UserSpec& user) {
 absl::Status EditMembers(v1::ClusterFile& file, const v1::EditPeopleRequest::Members& members,
                          bool join) {
   const std::string& group = members.group();
-  RETURN_IF_ERROR(Existing("group", *file.mutable_groups(), group).status());
+  const auto is_member = [&](const v1::UserSpec& user) {
+    return std::ranges::count(user.groups(), group) > 0;
+  };
+  // A group that someone joins is left to the file's check.
+  if (!join && std::ranges::none_of(file.users(), is_member) &&
+      !config::IsImageGroup(group, config::SystemNames())) {
+    RETURN_IF_ERROR(Existing("group", *file.mutable_groups(), group).status());
+  }
   for (const std::string& name : members.users()) {
     ASSIGN_OR_RETURN(v1::UserSpec* const user, Existing("user", *file.mutable_users(), name));
     if (!join) {
       RETURN_IF_ERROR(LeaveGroup(group, *user));
-    } else if (user->group() != group && std::ranges::count(user->groups(), group) == 0) {
+    } else if (user->group() != group && !is_member(*user)) {
       user->add_groups(group);
     }
   }

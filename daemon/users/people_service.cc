@@ -1,17 +1,15 @@
 // The People service.
-#include <algorithm>
 #include <set>
 
-#include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "daemon/services/applier.h"
 #include "daemon/services/parts.h"
 #include "daemon/site/host.h"
 #include "daemon/site/host_problems.h"
 #include "daemon/site/site.h"
+#include "daemon/users/leaving_users.h"
 #include "daemon/users/people_edit.h"
 #include "mgmt/v1/people.grpc.pb.h"
-#include "providers/slurm/commands.h"
 
 namespace mgmt {
 namespace {
@@ -67,12 +65,10 @@ class PeopleService : public v1::People::Service {
   grpc::Status EditPeople(grpc::ServerContext* call, const v1::EditPeopleRequest* request,
                           v1::ApplyResponse* response) override {
     const auto change = [&](v1::ClusterFile& file) -> absl::Status {
-      for (const v1::UserSpec& user : file.users()) {
-        if (user.name() == request->delete_user() && !request->force()) {
-          RETURN_IF_ERROR(CheckHasNoJobs(user));
-        }
-      }
-      return EditPeopleIn(file, *request, StoredSite().ids());
+      const v1::Site stored = StoredSite();
+      RETURN_IF_ERROR(EditPeopleIn(file, *request, stored.ids()));
+      if (!request->has_delete_user() || request->force() || !parts_.slurm) return absl::OkStatus();
+      return CheckLeavingUsers(stored.users(), file.users(), parts_.settings.slurm());
     };
     return parts_.Serve(call, Permission::kAdminister,
                         [&](const std::string& actor) -> absl::Status {
@@ -84,22 +80,6 @@ class PeopleService : public v1::People::Service {
   }
 
   v1::Site StoredSite() const { return SiteOf(parts_.loop.engine().snapshot()->view); }
-
-  // A job whose user has left the node starts no further step.
-  absl::Status CheckHasNoJobs(const v1::UserSpec& user) const {
-    if (parts_.slurm == nullptr) return absl::OkStatus();
-    const absl::StatusOr<std::string> owners =
-        slurm::Commands(parts_.settings.slurm())
-            .Run({.argv = {"squeue", "--noheader", "--all", "--format=%U"}});
-    RETURN_IF_ERROR(Annotate(owners.status(), "cannot tell whether " + user.name() +
-                                                  " has jobs, which --force does not ask"));
-    const std::vector<std::string> uids = absl::StrSplit(*owners, '\n');
-    const auto jobs = std::ranges::count(uids, absl::StrCat(user.uid()));
-    if (jobs == 0) return absl::OkStatus();
-    return absl::FailedPreconditionError(
-        absl::StrCat(user.name(), " has ", jobs, jobs == 1 ? " job" : " jobs",
-                     "; wait, run `scancel --user ", user.name(), "`, or give --force"));
-  }
 
   const Parts& parts_;
 };

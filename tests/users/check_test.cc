@@ -40,14 +40,36 @@ TEST_CASE("A user of the controller is taken with the ids that they have") {
   CHECK_CONTAINS(absl::StrJoin(rig.notes, "\n"), "has a user carl already");
 }
 
-TEST_CASE("An id neither changes nor goes to someone else, also after its user has gone") {
+TEST_CASE("An id changes only for a name that comes back and asks, and never goes to another") {
   PeopleRig rig;
   Must(rig.Apply("users: [{name: ann}]\ngroups: [{name: lab, gid: 3000}]"));
-  Must(rig.Apply("users: []"));
   CHECK_CONTAINS(rig.Refusal("users:\n- name: ann\n  uid: 2000"), "f.yaml:3: uid: user ann has");
-  CHECK_CONTAINS(rig.Refusal("users: [{name: bob, uid: 10001}]"), "was given to user ann");
   CHECK_CONTAINS(rig.Refusal("groups: [{name: lab, gid: 3001}]"), "has the gid 3000");
+  Must(rig.Apply("users: []"));
+  Must(rig.Apply("users: [{name: ann, uid: 2000, gid: 2000}]"));
+  Must(rig.Apply("users: []"));
+  Must(rig.Apply("users: [{name: ann}]"));
+  CHECK(rig.User("ann").uid() == 2000);
+  CHECK(rig.User("ann").gid() == 0);
+  CHECK_CONTAINS(rig.Refusal("users: [{name: bob, uid: 10001}]"), "was given to user ann");
   CHECK_CONTAINS(rig.Refusal("groups: [{name: new, gid: 3000}]"), "was given to group lab");
+}
+
+TEST_CASE("A user joins a group of the image, which is not declared and gets no id") {
+  PeopleRig rig;
+  const std::string file = "users: [{name: a, groups: [docker, staff]}]";
+  Must(rig.Apply(file));
+  CHECK_CONTAINS(absl::StrJoin(rig.notes, "\n"), "docker is a group of the image");
+  const v1::HostUsers host = UsersFor(rig.site, Host::Role::kCompute);
+  REQUIRE(host.groups_size() == 3);
+  CHECK(host.groups(1).ShortDebugString() == R"(name: "docker" members: "a")");
+
+  rig.local_groups.erase("staff");
+  Must(rig.Apply(file));
+  CHECK(rig.notes.empty());
+
+  Must(rig.Apply("users: [{name: a, groups: lab}]\ngroups: [{name: lab}]"));
+  CHECK_CONTAINS(rig.Refusal("users: [{name: a, groups: lab}]"), "declares no group");
 }
 
 TEST_CASE("Whatever files follow each other, a name keeps its id and shares it with no other") {
@@ -67,7 +89,9 @@ TEST_CASE("Whatever files follow each other, a name keeps its id and shares it w
       for (size_t i = 0, count = random() % 6; i < count; ++i) {
         absl::StrAppend(&text, i == 0 ? "" : ", ", "{name: ", section == "users" ? "" : "x",
                         names[i]);
-        if (random() % 10 == 0) {
+        const bool known =
+            section == "users" ? uids.contains(names[i]) : gids.contains("x" + names[i]);
+        if (random() % 10 == 0 && !known) {
           absl::StrAppend(&text, ", ", section.substr(0, 1), "id: ", 10000 + random() % 30);
         }
         text += "}";
@@ -122,6 +146,11 @@ TEST_CASE("A bad user, group or way of access is refused with its line") {
       {"users: [{name: a, groups: lbs}]\ngroups: [{name: labs}]", "did you mean labs?"},
       {"users: [{name: ops}]\ngroups: [{name: ops, sudo: true}]", "is also a group"},
       {"groups: [{name: wheel}]", "sudo: true"},
+      {"groups: [{name: docker}]", "without its being declared"},
+      {"users: [{name: a, groups: wheel}]", "sudo: true"},
+      {"users: [{name: a, groups: root}]", "declares no group"},
+      {"users: [{name: a, groups: opc}]", "declares no group"},
+      {"users: [{name: a, group: docker}]", "declares no group"},
       {"access: {first_id: 5}", "must be from 1000"},
       {"access: {admins: 'a b'}", "is not a user's name"},
       {"access: {pam_slurm_adopt: true}", "PrologFlags: contain"},

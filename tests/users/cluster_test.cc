@@ -75,6 +75,18 @@ void CheckAdoption(const Sandbox& box) {
   CHECK(Eventually([&] { return gets_in("bob"); }));
 }
 
+void CheckChangedSecret(const Sandbox& box, const auto& everywhere) {
+  for (const char* secret : {"first secret", "second secret"}) {
+    const Output applied = box.Apply(absl::Substitute(
+        "setup: [{name: key, roles: [controller, login, compute], file: {path: /etc/site-key, "
+        "secret_file: $0}}]",
+        box.Write("secret", secret)));
+    INFO(applied.err);
+    REQUIRE(applied.exit_code == 0);
+    everywhere("cat /etc/site-key", secret);
+  }
+}
+
 TEST_CASE(
     "A user added with one command is on every host, and their job is charged to their "
     "account",
@@ -121,7 +133,12 @@ TEST_CASE(
   everywhere("id -Gn opal; " + sudoers, "opal ops\n\"%ops\"");
   CheckAdoption(box);
 
+  CheckChangedSecret(box, everywhere);
+
   CHECK_CONTAINS(RefusalIn(box, {"mgmt", "users", "delete", "alice"}), "has 1 job");
+  const std::string nobody = box.Write("nobody.yaml", "users: []");
+  CHECK_CONTAINS(box.Run({"mgmt", "plan", "-f", nobody}), "alice has 1 job");
+  CHECK_CONTAINS(RefusalIn(box, {"mgmt", "apply", "--prune", "-f", nobody}), "alice has 1 job");
   box.Write("done");
   box.AwaitJob(job);
   const auto charged = [&] {
@@ -136,6 +153,12 @@ TEST_CASE(
   CHECK(charged());
   box.Run({"mgmt", "users", "add", "alice"});
   everywhere("id -u alice", uid);
+
+  box.Run({"mgmt", "users", "edit", "alice", "--account", "physics", "--groups", "video"});
+  everywhere("id -Gn alice", "alice video");
+  box.Kill("slurmdbd");
+  box.Run({"mgmt", "groups", "remove", "video", "alice"});
+  everywhere("id -Gn alice", "alice");
 }
 
 }  // namespace

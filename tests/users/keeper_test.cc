@@ -78,6 +78,7 @@ class KeptHost {
     wanted.set_revision(absl::StrCat(++revision_));
     keeper_->Take(wanted);
   }
+  void LookAgain() { keeper_->LookAgain(); }
   bool Await(absl::Duration limit) { return keeper_->AwaitApplied(limit); }
 
   // Returns the problems.
@@ -177,6 +178,23 @@ TEST_CASE("A clash with the image is reported, gets no rights, and stops no one 
   host.wanted.Clear();
   CHECK(host.Apply().empty());
   CHECK_FALSE(fs::exists(host.Path(sudoers)));
+}
+
+TEST_CASE("A group of the image gets its members once it is there, and outlives them") {
+  KeptHost host;
+  host.AddUser("ann", 10001);
+  host.AddGroup("docker", 0).add_members("ann");
+  CHECK(host.Apply().empty());
+  CHECK_FALSE(absl::StrContains(host.Read("/etc/group"), "docker"));
+
+  host.Write("/etc/group", host.Read("/etc/group") + "docker:x:998:opc\n");
+  host.LookAgain();
+  REQUIRE(host.Await(absl::Minutes(2)));
+  CHECK_CONTAINS(host.Read("/etc/group"), "\ndocker:x:998:opc,ann\n");
+
+  host.wanted.Clear();
+  CHECK(host.Apply().empty());
+  CHECK(host.Read("/etc/group") == kImageFiles.at("/etc/group") + "docker:x:998:opc\n");
 }
 
 TEST_CASE("The keeper waits for the lock of useradd, and keeps what was added meanwhile") {

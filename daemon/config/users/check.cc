@@ -18,6 +18,8 @@ namespace {
 constexpr int kMostUsers = 10'000;
 constexpr int kMostKeysOfUser = 100;
 
+constexpr char kSudoAdvice[] = "; to give sudo, write `sudo: true`";
+
 constexpr Format kPeoplePath{"(/[A-Za-z0-9_@+-][A-Za-z0-9_.@+-]*)+",
                              "an absolute path of letters, digits and _ . @ + -, with no part "
                              "that starts with a dot and no slash at its end"};
@@ -27,17 +29,20 @@ constexpr const char* kSystemNames[] = {"root",    "slurm",  "slurmrestd", "mung
                                         "nogroup", "daemon", "bin",        "sys",   "adm",
                                         "sshd",    "sssd",   "mysql",      "sudo",  "wheel",
                                         "docker",  "shadow", "disk",       "video", "render"};
+constexpr const char* kCommonImageGroups[] = {"docker", "video", "render", "adm"};
 constexpr const char* kSystemFolders[] = {"bin",  "boot", "dev", "etc",  "lib", "lib64",
                                           "proc", "root", "run", "sbin", "sys", "usr"};
+
+bool GivesSudo(const std::string& group) { return group == "sudo" || group == "wheel"; }
 
 void CheckLoginName(const Place& place, const std::string& name, Claims& claims) {
   Require(place, "name", name);
   CheckFormat(place, "name", name, kLoginName);
   if (std::ranges::count(kSystemNames, name) > 0) {
-    place.Refuse(
-        "name", absl::StrCat(
-                    name, " belongs to the system",
-                    name == "sudo" || name == "wheel" ? "; to give sudo, write `sudo: true`" : ""));
+    const bool of_image = std::ranges::count(kCommonImageGroups, name) > 0;
+    place.Refuse("name",
+                 absl::StrCat(name, " belongs to the system", GivesSudo(name) ? kSudoAdvice : "",
+                              of_image ? "; a user can join it without its being declared" : ""));
   }
   claims.Claim(place.At("name"), "name", name);
 }
@@ -66,16 +71,18 @@ void CheckSshKeys(const Place& place, v1::UserSpec& user) {
 }
 
 void CheckGroupsOfUser(const Place& place, const v1::UserSpec& user,
-                       const std::set<std::string>& declared) {
+                       const std::set<std::string>& declared,
+                       const std::set<std::string>& of_image) {
   const auto refer = [&](const char* key, const std::string& group) {
     if (declared.contains(group)) return;
     const std::string nearest = NearestSpelling(group, {declared.begin(), declared.end()});
+    const std::string advice = nearest.empty() ? "" : "; did you mean " + nearest + "?";
     place.Refuse(key, absl::StrCat("`groups` declares no group ", Quote(group),
-                                   nearest.empty() ? "" : "; did you mean " + nearest + "?"));
+                                   GivesSudo(group) ? kSudoAdvice : advice));
   };
   std::set<std::string> seen;
   for (const std::string& group : user.groups()) {
-    refer("groups", group);
+    if (!of_image.contains(group)) refer("groups", group);
     if (!seen.insert(group).second) place.Refuse("groups", "repeats " + Quote(group));
   }
   if (!user.group().empty()) {
@@ -87,6 +94,29 @@ void CheckGroupsOfUser(const Place& place, const v1::UserSpec& user,
   }
 }
 
+// Those that users are in. One that was taken once stays good, whatever becomes of the
+// controller's.
+std::set<std::string> ImageGroupsOfUsers(const SiteCheck& check, const ControllerNames& names) {
+  const auto named_in = [](const v1::Site& site) {
+    std::set<std::string> named;
+    for (const auto& user : site.users()) named.insert(user.groups().begin(), user.groups().end());
+    for (const v1::IdLedger::Entry& ours : site.ids().groups()) named.erase(ours.name());
+    return named;
+  };
+  const std::set<std::string> earlier = named_in(check.before);
+  std::set<std::string> groups = named_in(check.site);
+  std::erase_if(groups, [&](const std::string& group) {
+    return !earlier.contains(group) && !IsImageGroup(group, names);
+  });
+  for (const std::string& group : groups) {
+    if (earlier.contains(group)) continue;
+    check.notes.push_back(absl::StrCat(
+        group, " is a group of the image. A job is in it only if the controller has it with the ",
+        "node's gid, or with LaunchParameters=disable_send_gids"));
+  }
+  return groups;
+}
+
 void CheckUser(const Place& place, v1::UserSpec& user) {
   const std::string& full_name = user.full_name();
   if (full_name.size() > 255 || absl::StrContains(full_name, ':') ||
@@ -96,8 +126,9 @@ void CheckUser(const Place& place, v1::UserSpec& user) {
   CheckHomePath(place, "home", user.home());
   CheckFormat(place, "shell", user.shell(), kPeoplePath);
   CheckSshKeys(place, user);
-  if (std::ranges::count(user.accounts(), std::string()) > 0)
+  if (std::ranges::count(user.accounts(), std::string()) > 0) {
     place.Refuse("accounts", "has an empty name");
+  }
 }
 
 // Zero would pass for an id that is left out.
@@ -156,6 +187,13 @@ void NoteChangesOfUsers(const SiteCheck& check) {
 
 }  // namespace
 
+bool IsImageGroup(const std::string& name, const ControllerNames& names) {
+  if (std::ranges::count(kCommonImageGroups, name) > 0) return true;
+  if (GivesSudo(name) || !Fits(name, kLoginName)) return false;
+  const int64_t gid = names.groups.id_of(name).value_or(0);
+  return gid > 0 && gid < kLowestId;
+}
+
 void CheckPeople(const SiteCheck& check, const ControllerNames& names) {
   v1::Site& site = check.site;
   for (const auto& [section, count] :
@@ -184,10 +222,13 @@ void CheckPeople(const SiteCheck& check, const ControllerNames& names) {
     CheckAskedId(place, "uid", user.uid());
     CheckAskedId(place, "gid", user.gid());
     CheckUser(place, user);
-    CheckGroupsOfUser(place, user, groups);
   }
   CheckHomesApart(check);
   AssignIds(check, names);
+  const std::set<std::string> of_image = ImageGroupsOfUsers(check, names);
+  for (int i = 0; i < site.users_size(); ++i) {
+    CheckGroupsOfUser(check.At("users").Item(i), site.users(i), groups, of_image);
+  }
   NoteChangesOfUsers(check);
 }
 

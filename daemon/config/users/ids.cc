@@ -1,5 +1,6 @@
 #include <limits>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -18,8 +19,14 @@ class IdSpace {
  public:
   using Entries = google::protobuf::RepeatedPtrField<v1::IdLedger::Entry>;
 
-  IdSpace(std::string noun, const char* key, Entries& ledger, const NameService& local)
-      : noun_(std::move(noun)), key_(key), ledger_(ledger), local_(local) {
+  // `in_use` are the names that were declared until now.
+  IdSpace(std::string noun, const char* key, Entries& ledger, const NameService& local,
+          std::set<std::string> in_use)
+      : noun_(std::move(noun)),
+        key_(key),
+        ledger_(ledger),
+        local_(local),
+        in_use_(std::move(in_use)) {
     for (const v1::IdLedger::Entry& entry : ledger) Index(entry);
   }
 
@@ -43,7 +50,9 @@ class IdSpace {
   // Gives the name the id that it has on the controller, or else the one that is asked for, if any.
   // True if that is the controller's.
   bool Settle(const Place& place, const std::string& name, int asked) {
-    const int known = IdOf(name);
+    // A name that comes back may ask for another, as the way out of a clash with some image.
+    const bool renumbered = asked != 0 && asked != IdOf(name) && !in_use_.contains(name);
+    const int known = renumbered ? 0 : IdOf(name);
     const std::optional<int64_t> local = known == 0 ? local_.id_of(name) : std::nullopt;
     if (local && !IsOrdinaryId(*local)) {
       place.Refuse("name", absl::StrCat(name, " is a system ", noun_, " of the controller, with ",
@@ -59,7 +68,7 @@ class IdSpace {
     }
     const int id = local ? had : asked;
     if (known != 0 || id == 0) return false;
-    if (const std::string obstacle = ObstacleTo(id, local.has_value()); !obstacle.empty()) {
+    if (const std::string obstacle = ObstacleTo(name, id, local.has_value()); !obstacle.empty()) {
       place.Refuse(key_, absl::StrCat(id, local ? " (as on the controller) " : " ", obstacle));
       return false;
     }
@@ -73,9 +82,9 @@ class IdSpace {
     names_[entry.id()] = entry.name();
   }
 
-  std::string ObstacleTo(int id, bool own_on_controller) const {
+  std::string ObstacleTo(const std::string& name, int id, bool own_on_controller) const {
     if (!IsOrdinaryId(id)) return "is kept for the system; use 1000 to 59999, or from 65536";
-    if (const auto holder = names_.find(id); holder != names_.end()) {
+    if (const auto holder = names_.find(id); holder != names_.end() && holder->second != name) {
       return absl::StrCat("was given to ", noun_, " ", holder->second,
                           ", and an id never goes to anyone else");
     }
@@ -87,6 +96,7 @@ class IdSpace {
   const char* const key_;
   Entries& ledger_;
   const NameService& local_;
+  const std::set<std::string> in_use_;
   std::map<std::string, int> ids_;
   std::map<int, std::string> names_;
 };
@@ -96,8 +106,11 @@ class IdSpace {
 void AssignIds(const SiteCheck& check, const ControllerNames& names) {
   v1::Site& site = check.site;
   v1::IdLedger ledger = site.has_ids() ? site.ids() : check.before.ids();
-  IdSpace uids("user", "uid", *ledger.mutable_users(), names.users);
-  IdSpace gids("group", "gid", *ledger.mutable_groups(), names.groups);
+  std::set<std::string> in_use;
+  for (const v1::UserSpec& user : check.before.users()) in_use.insert(user.name());
+  IdSpace uids("user", "uid", *ledger.mutable_users(), names.users, in_use);
+  for (const v1::GroupSpec& group : check.before.groups()) in_use.insert(group.name());
+  IdSpace gids("group", "gid", *ledger.mutable_groups(), names.groups, in_use);
 
   // Ids that are fixed come first, so that none of them is handed to an earlier entry.
   for (int i = 0; i < site.groups_size(); ++i) {

@@ -46,6 +46,9 @@ struct ControllerNames {
 // Through NSS, so with those of a directory.
 ControllerNames SystemNames();
 
+// Whether a user may be put in this group although `groups` does not declare it.
+bool IsImageGroup(const std::string& name, const ControllerNames& names);
+
 void CheckPeople(const SiteCheck& check, const ControllerNames& names);
 
 // Fills in the ids of users and groups, and adds the new ones to the ledger.

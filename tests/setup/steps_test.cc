@@ -198,11 +198,12 @@ setup:
   eventually_says({"mgmt", "setup", "status"}, "slow-1, step download");
   for (const char* node : {"b-1", "od-1"}) {
     eventually_says({"mgmt", "setup", "output", "driver", "--nodes", node}, "no such card");
-    const Json failures = box.Events("StepFailed");
-    CHECK(std::ranges::any_of(failures, [&](const Json& event) {
+    const auto names_step = [&](const Json& event) {
       return event.at("node") == node &&
              event.at("message").get<std::string>().starts_with("step driver failed");
-    }));
+    };
+    CHECK(Eventually([&] { return std::ranges::any_of(box.Events("StepFailed"), names_step); },
+                     kPatience));
   }
   CHECK(box.JobState(fixed) == "PENDING");
   CHECK(box.Events("Joined").empty());

@@ -1,6 +1,7 @@
 #include "providers/slurm/configurer.h"
 
 #include "absl/time/clock.h"
+#include "base/digest.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "providers/slurm/changes/candidate.h"
@@ -17,6 +18,7 @@ namespace mgmt::slurm {
 namespace {
 
 constexpr absl::Duration kRejectionMemory = absl::Minutes(10);
+constexpr absl::Duration kPassMemory = absl::Seconds(5);
 // Until Slurm is installed, a declaration need only suit one of these.
 constexpr Version kLikelyVersions[] = {{25, 11}, {24, 11}, {22, 5}};
 
@@ -82,11 +84,25 @@ absl::Status Configurer::Check(Plan& plan, bool steps_have_run) {
     // The site's own mistakes also stop the programs that ask slurmctld.
     const absl::Status running = changes::CheckRunningSlurm(tools_.commands, plan);
     if (running.ok() || absl::IsUnavailable(running)) {
-      RETURN_IF_ERROR(changes::CheckCandidate(tools_, plan, steps_have_run));
+      RETURN_IF_ERROR(CheckFiles(plan, steps_have_run));
     }
     RETURN_IF_ERROR(running);
   }
   return CheckAgent(plan);
+}
+
+absl::Status Configurer::CheckFiles(Plan& plan, bool steps_have_run) {
+  if (Prepares(plan)) return changes::CheckCandidate(tools_, plan, steps_have_run);
+  const std::string candidate = Sha256Hex(AllFiles(plan.wanted) + plan.site.SerializeAsString());
+  {
+    const std::lock_guard lock(mutex_);
+    if (candidate == passed_ && absl::Now() < passed_until_) return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(changes::CheckCandidate(tools_, plan, steps_have_run));
+  const std::lock_guard lock(mutex_);
+  passed_ = candidate;
+  passed_until_ = absl::Now() + kPassMemory;
+  return absl::OkStatus();
 }
 
 absl::Status Configurer::CheckAgent(const Plan& plan) const {

@@ -36,6 +36,7 @@ class Configurer {
   absl::StatusOr<Version> InstalledVersion(bool ask_again);
   absl::StatusOr<Plan> MakePlan(const ConfigureSlurm& request, bool may_lack_programs);
   absl::Status Check(Plan& plan, bool steps_have_run);
+  absl::Status CheckFiles(Plan& plan, bool steps_have_run);
   absl::Status CheckAgent(const Plan& plan) const;
   absl::Status MendBrokenEdit(const ConfigureSlurm& request, Plan& plan);
   absl::StatusOr<SlurmConfigured> Preview(const ConfigureSlurm& request, Plan& plan);
@@ -51,6 +52,9 @@ class Configurer {
   // Guarded by mutex_.
   std::optional<Version> version_;
   std::optional<Rejection> rejection_;
+  // What last passed, since an apply follows its own preview at once.
+  std::string passed_;
+  absl::Time passed_until_;
 };
 
 }  // namespace mgmt::slurm

@@ -23,6 +23,7 @@ constexpr struct {
     {"cgroup.conf", "cgroup.conf", {"cgroup_", "cgroup_"}},
     {"gres.conf", "gres.conf", {"greses", "gres_source"}},
     {"gres.conf", "autodetect", {"greses", "gres_source"}},
+    {"gres.conf", "gres record", {"greses", "gres_source"}},
     {"topology.conf", "topology.conf", {"switches", "topology_source"}},
     {"topology.conf", "switch", {"switches", "topology_source"}},
     {"job_submit.lua", "job_submit/lua", {"job_submit_lua_", "job_submit_lua_"}},
@@ -136,7 +137,9 @@ bool Installs(const std::vector<v1::HostStep>& steps) {
 
 bool IsAboutSomethingMissing(const absl::Status& status) {
   const std::string message = absl::AsciiStrToLower(status.message());
-  for (const char* words : {"cannot find", "no such file", "invalid user", "munge"}) {
+  if (absl::StrContains(message, ".lua:")) return false;
+  for (const char* words :
+       {"cannot find", "cannot create", "no such file", "invalid user", "munge"}) {
     if (absl::StrContains(message, words)) return true;
   }
   return false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -11,17 +12,13 @@
 #include "providers/slurm/changes/files.h"
 #include "providers/slurm/gres_file.h"
 #include "providers/slurm/node_files.h"
+#include "providers/slurm/site/old_spellings.h"
 
 namespace mgmt::slurm::changes {
 namespace {
 
 constexpr const char* kDefinitionKeys[] = {"nodename", "nodeset", "partitionname", "downnodes",
                                            "frontendname"};
-
-// Some versions take every line of these keys.
-bool Repeats(const std::string& key) {
-  return key == "prolog" || key == "epilog" || key == "prologslurmctld" || key == "epilogslurmctld";
-}
 
 std::string PlainValue(const std::string& key, const std::string& value) {
   std::string lower = absl::AsciiStrToLower(value);
@@ -38,13 +35,8 @@ std::map<std::string, std::string> Meaning(const SiteConf& conf) {
   std::map<std::string, std::string> by_key;
   for (const Statement& line : conf.statements) {
     if (line.IsDefinition()) continue;
-    if (!Repeats(line.key)) by_key[line.key].clear();
     absl::StrAppend(&by_key[line.key], PlainValue(line.key, line.value), "\n");
   }
-  for (const char* key : {"controlmachine", "controladdr", "backupcontroller", "backupaddr"}) {
-    by_key.erase(key);
-  }
-  by_key["slurmctldhost"] = absl::StrJoin(ControllerHosts(conf), " ");
   for (const char* key : kDefinitionKeys) {
     for (const Statement& line : PlainDefinitions(conf, key)) by_key[key] += LineOf(line) + "\n";
   }
@@ -76,10 +68,16 @@ std::vector<std::vector<std::string>> Words(const std::string& text, bool has_pa
 
 }  // namespace
 
-std::set<std::string> ChangedKeys(const SiteConf& before, const SiteConf& after) {
-  std::map<std::string, std::string> old = Meaning(before);
+SiteConf Respelled(const SiteConf& conf, Version version) {
+  return {.path = conf.path,
+          .statements = InTodaysSpelling(KeyTable::kSlurm, conf.statements, version)};
+}
+
+std::set<std::string> ChangedKeys(const SiteConf& before, const SiteConf& after, Version version) {
+  if (Flatten(before) == Flatten(after)) return {};
+  std::map<std::string, std::string> old = Meaning(Respelled(before, version));
   std::set<std::string> keys;
-  for (const auto& [key, value] : Meaning(after)) {
+  for (const auto& [key, value] : Meaning(Respelled(after, version))) {
     if (old[key] != value) keys.insert(key);
     old.erase(key);
   }
@@ -87,42 +85,32 @@ std::set<std::string> ChangedKeys(const SiteConf& before, const SiteConf& after)
   return keys;
 }
 
-std::vector<std::string> ControllerHosts(const SiteConf& conf) {
-  std::vector<std::string> hosts;
-  for (const Statement& line : conf.statements) {
-    if (line.key == "slurmctldhost") hosts.push_back(line.value);
-  }
-  if (!hosts.empty()) return hosts;
-  for (const auto& [host, address] :
-       {std::pair("controlmachine", "controladdr"), {"backupcontroller", "backupaddr"}}) {
-    if (conf.Value(host).empty()) continue;
-    hosts.push_back(conf.Value(host));
-    if (!conf.Value(address).empty()) absl::StrAppend(&hosts.back(), "(", conf.Value(address), ")");
-  }
-  return hosts;
-}
-
 std::vector<Statement> PlainDefinitions(const SiteConf& conf, absl::string_view key) {
   std::vector<Statement> lines = conf.Definitions(key);
   for (Statement& line : lines) {
-    std::map<std::string, std::string> plain;
-    for (const auto& [name, value] : line.attributes) {
-      const std::string usual = name == "features" ? "feature" : name == "procs" ? "cpus" : name;
-      plain[usual] = PlainValue(name, value);
-    }
-    line.attributes = std::move(plain);
+    for (auto& [name, value] : line.attributes) value = PlainValue(name, value);
   }
   return lines;
 }
 
 bool SaysTheSame(const std::string& path, const Overlay& before, const Overlay& after,
-                 const std::string& our_gres) {
+                 const std::string& our_gres, Version version) {
   const std::string name = NameOf(path);
   const auto read = [&](const Overlay& overlay) -> absl::StatusOr<std::string> {
     const absl::StatusOr<std::string> text = ReadSibling(path, overlay);
     if (absl::IsNotFound(text.status())) return std::string();
     if (!text.ok() || name != "gres.conf") return text;
-    return WithoutOurGres(*text, our_gres, overlay);
+    const std::string own = WithoutOurGres(*text, our_gres, overlay);
+    const auto lines = ParseStatements(path, own);
+    if (!lines.ok()) return own;
+    // The pairs of a line without NodeName are statements of their own.
+    std::string spelled;
+    std::string where;
+    for (const Statement& line : InTodaysSpelling(KeyTable::kGres, *lines, version)) {
+      absl::StrAppend(&spelled, std::exchange(where, line.where) == line.where ? " " : "\n",
+                      line.text);
+    }
+    return spelled;
   };
   const absl::StatusOr<std::string> old = read(before);
   const absl::StatusOr<std::string> now = read(after);

@@ -5,22 +5,23 @@
 #include <string>
 #include <vector>
 
+#include "providers/slurm/commands.h"
 #include "providers/slurm/conf_file.h"
 #include "providers/slurm/overlay.h"
 
 namespace mgmt::slurm::changes {
 
+// With one spelling for what has several, such as Procs and CPUs.
+SiteConf Respelled(const SiteConf& conf, Version version);
+
 // The keys, such as "selecttype" or "partitionname", whose lines mean something else.
-std::set<std::string> ChangedKeys(const SiteConf& before, const SiteConf& after);
+std::set<std::string> ChangedKeys(const SiteConf& before, const SiteConf& after, Version version);
 
-// SlurmctldHost=, one for each line, or what older keys say in its place.
-std::vector<std::string> ControllerHosts(const SiteConf& conf);
-
-// The lines of one of those keys with their defaults, and with one spelling for what has several.
+// SiteConf::Definitions, with states and truth values in lower case.
 std::vector<Statement> PlainDefinitions(const SiteConf& conf, absl::string_view key);
 
 // For a file beside slurm.conf. Lines that come from `our_gres` do not count.
 bool SaysTheSame(const std::string& path, const Overlay& before, const Overlay& after,
-                 const std::string& our_gres);
+                 const std::string& our_gres, Version version);
 
 }  // namespace mgmt::slurm::changes

@@ -146,7 +146,9 @@ absl::Status Installer::Advance(Plan& plan, QueueHold& hold, Progress& progress)
   }
   const bool runs_slurmctld = plan.steps_are_new && plan.site.slurm().slurmctld();
   if (has_slow_steps || (runs_slurmctld && plan.action == SlurmAction::kNone)) {
-    plan.slurm_answers = !plan.is_first && ListNodes(tools_.commands).ok();
+    // One that is known to be down would take seconds not to answer.
+    const bool may_run = plan.slurm_answers || plan.action == SlurmAction::kNone;
+    plan.slurm_answers = may_run && ListNodes(tools_.commands).ok();
     if (!plan.slurm_answers && runs_slurmctld) plan.action = SlurmAction::kRestart;
     RETURN_IF_ERROR(Quiesce(plan, hold));
   }

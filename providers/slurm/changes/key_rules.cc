@@ -4,8 +4,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_join.h"
+#include "absl/strings/str_cat.h"
 #include "providers/slurm/changes/compare.h"
+#include "providers/slurm/node_files.h"
 
 namespace mgmt::slurm::changes {
 namespace {
@@ -79,7 +80,13 @@ constexpr struct {
 
 std::string EffectiveValue(const SiteConf& conf, const KeyRule& rule, Version version) {
   const std::string key = absl::AsciiStrToLower(rule.name);
-  if (key == "slurmctldhost") return absl::StrJoin(ControllerHosts(conf), " ");
+  if (key == "slurmctldhost") {
+    std::string hosts;
+    for (const Statement& line : conf.statements) {
+      if (line.key == key) absl::StrAppend(&hosts, line.value, " ");
+    }
+    return hosts;
+  }
   const char* select = version < kReexecutes ? "select/linear" : "select/cons_tres";
   std::string value = conf.Value(key, key == "selecttype" ? select : rule.otherwise);
   if (absl::StartsWith(value, "/")) {
@@ -103,8 +110,10 @@ bool HasItem(const SiteConf& conf, absl::string_view key, absl::string_view item
   });
 }
 
-std::vector<KeyRule> RulesOfChanges(const SiteConf& before, const SiteConf& after,
-                                    Version version) {
+std::vector<KeyRule> RulesOfChanges(const SiteConf& from, const SiteConf& to, Version version) {
+  if (Flatten(from) == Flatten(to)) return {};
+  const SiteConf before = Respelled(from, version);
+  const SiteConf after = Respelled(to, version);
   std::vector<KeyRule> rules;
   for (const KeyRule& rule : kKeyRules) {
     const std::string old = EffectiveValue(before, rule, version);

@@ -27,7 +27,7 @@ struct KeyRule {
 };
 
 // The rules of the keys whose values differ.
-std::vector<KeyRule> RulesOfChanges(const SiteConf& before, const SiteConf& after, Version version);
+std::vector<KeyRule> RulesOfChanges(const SiteConf& from, const SiteConf& to, Version version);
 
 // Whether a list such as SlurmctldParameters has the item.
 bool HasItem(const SiteConf& conf, absl::string_view key, absl::string_view item);

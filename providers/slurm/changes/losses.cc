@@ -25,7 +25,7 @@ std::vector<std::string> Expanded(absl::string_view hostlist) {
 std::vector<Statement> Hardware(const SiteConf& conf) {
   std::vector<Statement> lines = PlainDefinitions(conf, "nodename");
   for (Statement& line : lines) {
-    for (const char* key : {"feature", "reason", "tresweights"}) line.attributes.erase(key);
+    for (const char* key : {"features", "reason", "tresweights"}) line.attributes.erase(key);
     const std::string state = line.Attribute("state");
     if (state == "unknown" || state == "idle" || state == "drain") line.attributes.erase("state");
     if (state == "future") line.attributes["state"] = "FUTURE";
@@ -77,7 +77,8 @@ std::map<std::string, Members> MembersByPartition(const State& state) {
       if (!set.Attribute("feature").empty()) members.features.insert(set.Attribute("feature"));
     }
     for (const Statement& node : nodes) {
-      for (const std::string& feature : SplitList(node.Attribute("feature"))) {
+      for (const std::string& feature :
+           SplitList(node.Attribute("feature") + "," + node.Attribute("features"))) {
         if (members.features.contains(feature)) add(node.value);
       }
     }
@@ -99,8 +100,8 @@ Losses::Losses(const Plan& plan) : plan_(plan) {
 
 void Losses::Compare(const State& old) {
   const State& wanted = plan_.wanted;
-  const std::vector<Statement> old_lines = Hardware(old.base);
-  const std::vector<Statement> new_lines = Hardware(wanted.base);
+  const std::vector<Statement> old_lines = Hardware(Respelled(old.base, plan_.version));
+  const std::vector<Statement> new_lines = Hardware(Respelled(wanted.base, plan_.version));
   const NodeDefinitions now = DefinedNodes(new_lines);
   for (const std::string& name : RemovedOrAltered(DefinedNodes(old_lines), now)) {
     nodes_.emplace(name, now.contains(name) ? now.at(name)->where : "slurm.nodes");

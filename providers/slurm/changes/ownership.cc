@@ -181,7 +181,8 @@ class Chooser {
       }
       State original{.files = {*before}};
       original.FillOverlay();
-      if (!SaysTheSame(path, original.overlay, wanted_.overlay, folder_.gres_path())) {
+      if (!SaysTheSame(path, original.overlay, wanted_.overlay, folder_.gres_path(),
+                       plan_.version)) {
         plan_.originals.insert(*before);
       }
     }

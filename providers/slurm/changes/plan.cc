@@ -31,7 +31,7 @@ absl::StatusOr<std::string> Generate(const Tools& tools, const SlurmModel& model
                                  {.statements = plan.taken.generated}));
   // Until there is a first queue or a declared line, Slurm is left alone.
   if (model.partitions.empty() && plan.taken.include == kIncludeHeader &&
-      ChangedKeys(plan.taken.base, wanted.base).empty()) {
+      ChangedKeys(plan.taken.base, wanted.base, plan.version).empty()) {
     text = kIncludeHeader;
   }
   ASSIGN_OR_RETURN(std::vector<Statement> statements, ParseStatements(path, text));
@@ -71,8 +71,8 @@ void FindChanges(const Tools& tools, Plan& plan) {
     const auto generated =
         ParseStatements("", SplitAtTopology(WithoutDeclared(old->include)).first);
     const SiteConf before = Merge(old->base, generated.value_or(std::vector<Statement>()));
-    plan.changed_base_keys.merge(ChangedKeys(old->base, plan.wanted.base));
-    plan.changed_keys.merge(ChangedKeys(before, plan.wanted.merged));
+    plan.changed_base_keys.merge(ChangedKeys(old->base, plan.wanted.base, plan.version));
+    plan.changed_keys.merge(ChangedKeys(before, plan.wanted.merged, plan.version));
     for (const KeyRule& rule : RulesOfChanges(before, plan.wanted.merged, plan.version)) {
       const auto same = [&](const KeyRule& known) { return known.name == rule.name; };
       if (!plan.is_first && std::ranges::none_of(plan.rules, same)) plan.rules.push_back(rule);
@@ -80,10 +80,15 @@ void FindChanges(const Tools& tools, Plan& plan) {
     for (const auto& [path, file] : plan.wanted.files) {
       const std::string name = NameOf(path);
       if ((IsSibling(name) || name == "job_submit.lua") &&
-          !SaysTheSame(path, old->overlay, plan.wanted.overlay, tools.folder.gres_path())) {
+          !SaysTheSame(path, old->overlay, plan.wanted.overlay, tools.folder.gres_path(),
+                       plan.version)) {
         plan.changed_files.insert(name);
       }
     }
+  }
+  // From this version it runs beside ours, and before that mgmt-prolog runs it.
+  if (plan.version >= Version{24, 5} && plan.changed_base_keys.contains("prologslurmctld")) {
+    plan.changed_keys.insert("prologslurmctld");
   }
 }
 

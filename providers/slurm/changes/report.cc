@@ -54,7 +54,7 @@ absl::Status AddDiffs(const Tools& tools, const Plan& plan, SlurmConfigured& res
     const bool differs = path == plan.wanted.base.path
                              ? conf_differs
                              : !SaysTheSame(path, plan.on_disk.overlay, plan.wanted.overlay,
-                                            tools.folder.gres_path());
+                                            tools.folder.gres_path(), plan.version);
     if (!differs) continue;
     std::string before = plan.on_disk.overlay.Read(path).value_or("");
     std::string after = plan.wanted.overlay.Read(path).value_or("");

@@ -191,17 +191,26 @@ absl::StatusOr<pid_t> StartTrial(const Commands& commands, const Scratch& scratc
   return pid;
 }
 
-// The last errors, without those that every new slurmctld has.
+// Errors that any new slurmctld may log, or that only repeat an earlier one.
+constexpr const char* kNoise[] = {"state file",
+                                  "may be lost",
+                                  "pmix",
+                                  "_parser",
+                                  "MailProg",
+                                  "default partition",
+                                  "more than once",
+                                  "but not stored",
+                                  "High latency",
+                                  "load specified plugin",
+                                  "looking at all files"};
+
+// The last errors of a log.
 std::string Complaint(const std::string& log) {
   std::vector<std::string> errors;
   for (const absl::string_view line : absl::StrSplit(log, '\n')) {
     const size_t at = std::min(line.find("error: "), line.find("fatal: "));
     const auto has = [&](const char* words) { return absl::StrContains(line, words); };
-    if (at == line.npos || has("state file") || has("may be lost") || has("pmix") ||
-        has("_parser") || has("MailProg") || has("default partition") || has("more than once") ||
-        has("but not stored") || has("High latency")) {
-      continue;
-    }
+    if (at == line.npos || (!has("fatal: ") && std::ranges::any_of(kNoise, has))) continue;
     errors.emplace_back(line.substr(at + absl::string_view("error: ").size()));
   }
   if (errors.size() > kMostErrorsQuoted)

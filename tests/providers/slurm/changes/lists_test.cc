@@ -122,6 +122,10 @@ TEST_CASE("A plan tells a reconfigure from a restart, and lines need no agent") 
     slurm.Apply(absl::StrCat("partitions {key: 'p' nodes: 'own' state: '", state, "'}"));
     CHECK_CONTAINS(slurm.Show({"partition", "p"}), absl::StrCat("State=", state));
   }
+  slurm.Apply("slurm_conf_override {key: 'PrologSlurmctld' value: '/bin/echo'}");
+  CHECK_CONTAINS(
+      slurm.version() < Version({24, 5}) ? slurm.Read("mgmt/hooks.conf") : slurm.Show({"config"}),
+      "/bin/echo");
   CHECK(slurm.agent_calls == 0);
 }
 

@@ -17,6 +17,14 @@ std::string Override(const std::string& key, const std::string& value) {
 // Every version restarts for this.
 const std::string kNeedsRestart = Override("SlurmctldPidFile", "$DIR/other.pid");
 
+// A Slurm that was built from source may lack some.
+bool HasPlugin(const DeclaredSlurm& slurm, const std::string& name) {
+  const std::string config = slurm.Show({"config"});
+  const size_t start = config.find('/', config.find("PluginDir"));
+  return std::filesystem::exists(
+      absl::StrCat(config.substr(start, config.find('\n', start) - start), "/", name, ".so"));
+}
+
 TEST_CASE("A broken candidate is refused by its key, and the running Slurm never sees it") {
   DeclaredSlurm slurm(/*whole=*/false);
   testing::Must(slurm.RestartSlurmctld());
@@ -55,7 +63,8 @@ TEST_CASE("A broken candidate is refused by its key, and the running Slurm never
       {Override("PlugStackConfig", "$DIR/plugstack.conf") +
            "spank_plugins {key: 'gone' required: true}",
        "slurm.spank_plugins", "gone.so"},
-      {lua, "job_submit", "job_submit/lua"},
+      {lua, "slurm.job_submit_lua_content",
+       HasPlugin(slurm, "job_submit_lua") ? "job_submit.lua:1: " : "job_submit/lua"},
       {"cluster_name: 'other'", "slurm.cluster_name", "would lose the jobs"},
       {"state_save_location: '$DIR/other'", "slurm.state_save_location", "would lose the jobs"},
   };
@@ -73,10 +82,12 @@ TEST_CASE("A trial runs no hook and writes none of the real files") {
   slurm.Apply("");
   testing::Must(WriteFile(slurm.dir / "hook", "#!/bin/sh\necho >" + slurm.dir / "ran", 0755));
   const std::string pid = slurm.Read("slurmctld.pid");
-  slurm.Plan(absl::StrCat(Override("SlurmctldPrimaryOnProg", "$DIR/hook"),
-                          Override("JobCompType", "jobcomp/filetxt"),
-                          Override("JobCompLoc", "$DIR/completed"), "log_dir: '$DIR/spool'",
-                          "slurmctld_log_file: '$DIR/real.log'"));
+  slurm.Plan(
+      absl::StrCat(Override("SlurmctldPrimaryOnProg", "$DIR/hook"),
+                   Override("JobCompType", HasPlugin(slurm, "jobcomp_filetxt") ? "jobcomp/filetxt"
+                                                                               : "jobcomp/none"),
+                   Override("JobCompLoc", "$DIR/completed"), "log_dir: '$DIR/spool'",
+                   "slurmctld_log_file: '$DIR/real.log'"));
   for (const char* name : {"ran", "completed", "real.log"}) CHECK(!slurm.Has(name));
   CHECK(slurm.Read("slurmctld.pid") == pid);
   CHECK_CONTAINS(slurm.Client({"scontrol", "ping"}), "UP");

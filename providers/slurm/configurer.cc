@@ -146,13 +146,22 @@ absl::Status Configurer::MendBrokenEdit(const ConfigureSlurm& request, Plan& pla
   return absl::OkStatus();
 }
 
+absl::Status Configurer::Prepare(const ConfigureSlurm& request, Plan& plan) {
+  RETURN_IF_ERROR(installer_.Prepare(plan));
+  ASSIGN_OR_RETURN(plan, MakePlan(request, /*may_lack_programs=*/false));
+  return Check(plan, /*steps_have_run=*/true);
+}
+
 absl::StatusOr<SlurmConfigured> Configurer::Change(const ConfigureSlurm& request, Plan& plan) {
   RETURN_IF_ERROR(MendBrokenEdit(request, plan));
   RETURN_IF_ERROR(Check(plan, /*steps_have_run=*/false));
   if (Prepares(plan)) {
-    RETURN_IF_ERROR(installer_.Prepare(plan));
-    ASSIGN_OR_RETURN(plan, MakePlan(request, /*may_lack_programs=*/false));
-    RETURN_IF_ERROR(Check(plan, /*steps_have_run=*/true));
+    const absl::Status prepared = Prepare(request, plan);
+    // A refused declaration is taken back, and then nothing tells of its steps.
+    if (absl::IsInvalidArgument(prepared) || absl::IsFailedPrecondition(prepared)) {
+      RETURN_IF_ERROR(Annotate(installer_.RestoreUnits(plan), prepared.message()));
+    }
+    RETURN_IF_ERROR(prepared);
   }
   ASSIGN_OR_RETURN(v1::NodeFiles files,
                    changes::FilesForNodes(tools_, request.model, plan.wanted, plan.version));

@@ -41,6 +41,7 @@ class Configurer {
   absl::Status MendBrokenEdit(const ConfigureSlurm& request, Plan& plan);
   absl::StatusOr<SlurmConfigured> Preview(const ConfigureSlurm& request, Plan& plan);
   absl::StatusOr<SlurmConfigured> Change(const ConfigureSlurm& request, Plan& plan);
+  absl::Status Prepare(const ConfigureSlurm& request, Plan& plan);
   absl::Status Install(const ConfigureSlurm& request, Plan& plan);
   absl::Status PlaceNodes(const Plan& plan) const;
   void SpareWarmNodes(const SlurmModel& model, const Plan& plan) const;

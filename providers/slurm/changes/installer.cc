@@ -105,6 +105,18 @@ absl::Status Installer::Prepare(const Plan& plan) {
   return RunSteps(plan.steps.before);
 }
 
+absl::Status Installer::RestoreUnits(const Plan& plan) {
+  if (!plan.steps_are_new) return absl::OkStatus();
+  v1::Site failed = plan.site;
+  failed.mutable_slurm()->set_version(plan.running.slurm().version());
+  failed.mutable_slurm()->set_package_ensure(plan.running.slurm().package_ensure());
+  ASSIGN_OR_RETURN(ControllerSteps back, StepsOf(tools_, plan.running, failed, plan.taken));
+  std::erase_if(back.before, [](const v1::HostStep& step) {
+    return !absl::StartsWith(step.name(), "slurm-unit.");
+  });
+  return RunSteps(back.before);
+}
+
 absl::Status Installer::Install(Plan& plan, const std::string& site) {
   rejected_ = false;
   {
@@ -323,10 +335,10 @@ absl::Status Installer::Undo(const Plan& plan, const Progress& progress) {
   RETURN_IF_ERROR(WriteFiles(plan, previous));
   RETURN_IF_ERROR(WriteHooks(plan, previous));
   // slurmctld must get its files back, whatever becomes of these.
-  absl::Status steps;
+  absl::Status steps = RestoreUnits(plan);
   if (progress.ran_steps) {
     const auto earlier = StepsOf(tools_, plan.running, plan.running, previous);
-    steps = earlier.ok() ? RunSteps(earlier->after) : earlier.status();
+    steps.Update(earlier.ok() ? RunSteps(earlier->after) : earlier.status());
   }
   const bool tells = progress.told_slurm && plan.action != SlurmAction::kNone && !plan.is_first;
   absl::Status told = tells ? TellSlurm(previous, plan.action) : absl::OkStatus();

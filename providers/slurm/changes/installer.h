@@ -22,6 +22,9 @@ class Installer {
   // The plan's steps `before`. They may change Slurm's programs, so the plan must be made anew.
   absl::Status Prepare(const Plan& plan);
 
+  // Takes back what those did to the daemons' options and limits. What they installed stays.
+  absl::Status RestoreUnits(const Plan& plan);
+
   // `site` is the plan's, serialised. After a FAILED_PRECONDITION, Slurm runs as before.
   absl::Status Install(Plan& plan, const std::string& site);
   // Whether the last Install failed because slurmctld did not take the files.

@@ -52,7 +52,11 @@ std::string PlanTopology(const Tools& tools, const ConfigureSlurm& request, Plan
   // Before we first write it, the file may be one that the site has handed over.
   const bool is_unwritten =
       taken_lines.empty() && SplitAtTopology(plan.on_disk.include).second.empty();
-  plan.taken.topology = is_unwritten ? plan.on_disk.topology : plan.record.topology;
+  // After an upgrade, the record may be of the file that the other version reads.
+  const std::string& recorded = plan.record.topology;
+  const bool is_of_other = !recorded.empty() && absl::StrContains(recorded, "\n- topology: ") !=
+                                                    (plan.version >= kMovesNodes);
+  plan.taken.topology = is_unwritten || is_of_other ? plan.on_disk.topology : recorded;
   if (!request.read_only) {
     plan.topology = TopologyPlanner(request.model, plan.wanted.base, tools.folder, plan.version,
                                     plan.wanted.overlay)

@@ -4,6 +4,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/files.h"
+#include "providers/slurm/changes/plan.h"
+#include "providers/slurm/include_file.h"
 #include "providers/slurm/managed_dir.h"
 #include "tests/providers/slurm/changes/declared_slurm.h"
 
@@ -224,6 +226,45 @@ TEST_CASE("A change that a crash cut short is finished, or undone if it is no lo
   // What the declared file replaced comes back either way.
   slurm.Apply("");
   CHECK(slurm.AllFiles() == files);
+}
+
+TEST_CASE("A limit that slurmctld does not start with is lifted before the roll-back's restart") {
+  DeclaredSlurm slurm(/*whole=*/false);
+  testing::Must(slurm.RestartSlurmctld());
+  slurm.Apply("");
+  // Stands in for systemd.
+  bool is_limited = false;
+  slurm.run_steps = [&](const std::vector<v1::HostStep>& steps) {
+    for (const v1::HostStep& step : steps) {
+      if (step.name() != "slurm-unit.slurmctld") continue;
+      is_limited = absl::StrContains(step.SerializeAsString(), "MemoryMax");
+    }
+    return std::vector<v1::StepReport>();
+  };
+  slurm.restart = [&] {
+    return is_limited ? absl::UnknownError("out of memory") : slurm.RestartSlurmctld();
+  };
+  const Failure failure = slurm.Refused(
+      ConfigureSlurm{slurm.Model("slurmctld_service_limits {key: 'MemoryMax' value: '1M'}")});
+  CHECK_CONTAINS(failure.message, "runs on the previous one");
+  CHECK(slurm.Apply("").action == SlurmAction::kNone);
+}
+
+TEST_CASE("After an upgrade, the text of topology.conf does not go into topology.yaml") {
+  const PrivateSlurm slurm(kOwnLines);
+  const Options options{.settings = slurm.settings()};
+  const ManagedDir folder(options.settings, "");
+  const Commands commands(options.settings);
+  const std::string switches = absl::StrCat(kIncludeHeader, "SwitchName=leaf Nodes=own\n");
+  testing::Must(folder.WriteTaken(
+      {.include = absl::StrCat(kIncludeHeader, "\n# Topology 1\n"), .topology = switches}));
+  const auto kept = [&](Version version) {
+    return testing::Must(
+               changes::MakePlan({options, folder, commands}, {.read_only = true}, version))
+        .taken.topology;
+  };
+  CHECK(kept({24, 11}) == switches);
+  CHECK(kept({25, 11}).empty());
 }
 
 TEST_CASE("slurmdbd.conf goes back when slurmdbd does not take it, and shows no password") {

@@ -32,8 +32,9 @@ struct Live {
   std::set<std::string> tres;
 };
 
-// Users have their shared properties only on `clusters`.
-absl::StatusOr<Live> ReadDatabase(const Commands& commands, const std::set<std::string>& clusters);
+// Users have their shared properties only on `clusters`. Coordinators cost a query for each user.
+absl::StatusOr<Live> ReadDatabase(const Commands& commands, const std::set<std::string>& clusters,
+                                  bool with_coordinators);
 
 // Beside the properties, those of `all_nodes`, `named_nodes` and `some_cores` that hold.
 absl::StatusOr<Entries> ReadReservations(const Commands& commands);

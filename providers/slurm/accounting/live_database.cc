@@ -103,7 +103,16 @@ class Listing {
 std::vector<const Property*> Columns(Kind kind, Property::Scope scope = Property::Scope::kEntry) {
   std::vector<const Property*> columns;
   for (const Property& property : PropertiesOf(kind)) {
-    if (property.scope == scope) columns.push_back(&property);
+    if (property.scope == scope && property.type != kTres) columns.push_back(&property);
+  }
+  return columns;
+}
+
+// They cost sacctmgr one more call, and so get a listing of their own.
+std::vector<const Property*> TresColumns(Kind kind) {
+  std::vector<const Property*> columns;
+  for (const Property& property : PropertiesOf(kind)) {
+    if (property.type == kTres) columns.push_back(&property);
   }
   return columns;
 }
@@ -150,6 +159,16 @@ absl::Status TakeAssociations(Listing& associations, Listing& accounts, Live& li
   return absl::OkStatus();
 }
 
+absl::Status TakeTres(Listing& listing, Kind kind, Live& live) {
+  ASSIGN_OR_RETURN(const std::vector<Row> rows, listing.Rows());
+  for (const Row& row : rows) {
+    const auto entry =
+        live.entries.find(kind == Kind::kQos ? QosId(Lower(row[0])) : AssociationId(row));
+    if (entry != live.entries.end()) entry->second.merge(listing.ValuesOf(row));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status TakeUsers(Listing& listing, const std::string& cluster, Live& live) {
   ASSIGN_OR_RETURN(const std::vector<Row> rows, listing.Rows());
   for (const Row& row : rows) {
@@ -173,10 +192,15 @@ absl::Status TakeUsers(Listing& listing, const std::string& cluster, Live& live)
 
 }  // namespace
 
-absl::StatusOr<Live> ReadDatabase(const Commands& commands, const std::set<std::string>& clusters) {
+absl::StatusOr<Live> ReadDatabase(const Commands& commands, const std::set<std::string>& clusters,
+                                  bool with_coordinators) {
   Listing qos(commands, {"qos"}, {"Name"}, Columns(Kind::kQos));
-  Listing associations(commands, {"assoc", "WOPLimits", "WithRawQOSLevel"},
-                       {"Cluster", "Account", "User", "Partition"}, Columns(Kind::kAccount));
+  Listing qos_tres(commands, {"qos"}, {"Name"}, TresColumns(Kind::kQos));
+  const Row association = {"Cluster", "Account", "User", "Partition"};
+  Listing associations(commands, {"assoc", "WOPLimits", "WithRawQOSLevel"}, association,
+                       Columns(Kind::kAccount));
+  Listing association_tres(commands, {"assoc", "WOPLimits", "WOPInfo"}, association,
+                           TresColumns(Kind::kAccount));
   Listing tres(commands, {"tres"}, {"Type", "Name"});
   Listing members(commands, {"cluster"}, {"Cluster"}, Columns(Kind::kCluster));
   Listing federations(commands, {"federation"}, {"Federation"});
@@ -187,8 +211,9 @@ absl::StatusOr<Live> ReadDatabase(const Commands& commands, const std::set<std::
   std::map<std::string, Listing> users;
   for (const std::string& cluster : clusters) {
     users.try_emplace(cluster, commands,
-                      std::vector<std::string>{"user", "WithCoord", "cluster=" + cluster},
-                      std::vector<std::string>{"User", "Coordinators"},
+                      with_coordinators ? Row{"user", "WithCoord", "cluster=" + cluster}
+                                        : Row{"user", "cluster=" + cluster},
+                      Row{"User", "Coordinators"},
                       std::vector{&PropertyOf(Kind::kUser, "default_account"),
                                   &PropertyOf(Kind::kUser, "admin_level")});
   }
@@ -204,6 +229,8 @@ absl::StatusOr<Live> ReadDatabase(const Commands& commands, const std::set<std::
   RETURN_IF_ERROR(TakeEntries(licenses, Kind::kLicense, live));
   RETURN_IF_ERROR(TakeAssociations(associations, accounts, live));
   RETURN_IF_ERROR(TakeEntries(qos, Kind::kQos, live));
+  RETURN_IF_ERROR(TakeTres(qos_tres, Kind::kQos, live));
+  RETURN_IF_ERROR(TakeTres(association_tres, Kind::kAccount, live));
   for (auto& [cluster, listing] : users) {
     if (!live.entries.contains(ClusterId(cluster))) continue;
     RETURN_IF_ERROR(TakeUsers(listing, cluster, live));

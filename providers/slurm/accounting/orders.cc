@@ -4,6 +4,7 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 
 namespace mgmt::slurm::accounting {
@@ -89,6 +90,26 @@ void OrderReservationChange(const Step& step, const Entries& live, std::vector<O
       order.argv.push_back(Assignment(step.id, key, value, live));
   }
   if (order.argv != update) orders.push_back(std::move(order));
+}
+
+// All join in one order, since only that gives them distinct ids when a sibling's controller does
+// the same at the same time.
+std::vector<Order> JoinOrders(const std::vector<Step>& steps) {
+  std::map<std::string, std::vector<Id>> joining;
+  for (const Step& step : steps) {
+    const auto federation = step.values.find("federation");
+    if (federation != step.values.end() && !federation->second.empty())
+      joining[federation->second].push_back(step.id);
+  }
+  std::vector<Order> orders;
+  for (const auto& [federation, ids] : joining) {
+    Words names;
+    for (const Id& id : ids) names.push_back(id.name);
+    orders.push_back({{"sacctmgr", "-i", "modify", "federation", "where", "name=" + federation,
+                       "set", "Clusters+=" + absl::StrJoin(names, ",")},
+                      ids});
+  }
+  return orders;
 }
 
 // The associations that a user has on a cluster.
@@ -188,6 +209,7 @@ std::string LoadFile(const std::vector<Step>& steps, const std::set<std::string>
 std::vector<Order> ChangeOrders(const std::vector<Step>& steps, const Entries& live,
                                 const std::set<Id>& troubled) {
   OrderBook book;
+  book.orders = JoinOrders(steps);
   for (const Step& step : steps) {
     const Id& id = step.id;
     if (id.kind == Kind::kReservation) {
@@ -202,6 +224,8 @@ std::vector<Order> ChangeOrders(const std::vector<Step>& steps, const Entries& l
         book.Add({"sacctmgr", "-i", value == "true" ? "add" : "delete", "coordinator",
                   "account=" + id.under},
                  id, {}, alone);
+      } else if (key == "federation" && !value.empty()) {
+        continue;
       } else if (key == "parent_name") {
         book.Add(Selection("modify", id), id, {"set", Assignment(id, key, value, live)}, true);
       } else {
@@ -213,6 +237,18 @@ std::vector<Order> ChangeOrders(const std::vector<Step>& steps, const Entries& l
       book.Add(Selection("modify", OwnerOf(id, scope)), id, set, alone,
                id.kind == Kind::kUser && scope == Property::Scope::kEntry && !alone);
     }
+  }
+  const auto cluster =
+      std::ranges::find(steps, Kind::kCluster, [](const Step& s) { return s.id.kind; });
+  if (cluster != steps.end()) {
+    // When two controllers make the same change at once, slurmdbd tells all members how things
+    // stood before it. A write that changes nothing makes it tell them again.
+    const auto wanted = cluster->values.find("features");
+    book.Add(Selection("modify", cluster->id), cluster->id,
+             {"set", "Features=" + (wanted == cluster->values.end()
+                                        ? ValueOf(live, cluster->id, "features")
+                                        : wanted->second)},
+             true);
   }
   return std::move(book.orders);
 }

@@ -64,12 +64,16 @@ class Session {
       if (id.kind == Kind::kUser) clusters.insert(id.cluster);
       with_reservations |= id.kind == Kind::kReservation;
     }
+    const bool with_coordinators =
+        declared_.prune || std::ranges::any_of(declared_.entries, [](const auto& entry) {
+          return entry.second.contains("coordinator");
+        });
     if (with_reservations) {
       reservations = std::async(std::launch::async, [this] { return ReadReservations(commands_); });
     }
     live_ = {};
     if (with_database_) {
-      ASSIGN_OR_RETURN(live_, ReadDatabase(commands_, clusters));
+      ASSIGN_OR_RETURN(live_, ReadDatabase(commands_, clusters, with_coordinators));
     }
     if (with_reservations) {
       ASSIGN_OR_RETURN(Entries entries, reservations.get());

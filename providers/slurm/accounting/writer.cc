@@ -105,6 +105,10 @@ absl::Status Writer::Write(const std::vector<Step>& steps, const Live& live) {
       (id.kind < Kind::kAccount ? first : last).push_back(CreationOrder(step));
     }
   }
+  // A federation's members join together, so they wait for the one that is being made.
+  if (!coming.empty() && coming.begin()->kind <= Kind::kCluster) {
+    std::erase_if(changes, [](const Step& step) { return step.id.kind == Kind::kCluster; });
+  }
   RETURN_IF_ERROR(Run(first));
   for (auto& [cluster, some] : associations) RETURN_IF_ERROR(CreateAssociations(std::move(some)));
   RETURN_IF_ERROR(Run(ChangeOrders(changes, live.entries, troubled)));

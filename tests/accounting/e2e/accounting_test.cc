@@ -53,7 +53,9 @@ TEST_CASE("A job runs on the sibling's cloud node", "[federation]") {
                       .flags = {"--join", east.dir(), "--cluster-name=west", "--boot-seconds=3"}});
   const std::string federation =
       "accounting: {clusters: {east: , west: }, federations: {world: {clusters: [east, west]}}}\n";
+  Background racing = west.Launch({"mgmt", "apply", "-f", west.Write("racing.yaml", federation)});
   RequireApplied(east, federation);
+  REQUIRE(racing.Wait() == 0);
   const std::string transactions = east.Run({"sacctmgr", "-nP", "list", "transactions"});
   RequireApplied(west, federation);
   RequireApplied(east, federation);

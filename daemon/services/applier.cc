@@ -161,8 +161,9 @@ absl::StatusOr<v1::ApplyResponse> Applier::Apply(const v1::ApplyRequest& request
                                                  const std::string& actor) {
   const std::scoped_lock lock(one_at_a_time_);
   const auto read = [&](const View& view) {
-    return config::ReadClusterFile(request.file_name(), request.content(), LookupsIn(cloud_, view),
-                                   StoredIn(view));
+    config::Lookups lookups = LookupsIn(cloud_, view);
+    lookups.slurm = &settings_;
+    return config::ReadClusterFile(request.file_name(), request.content(), lookups, StoredIn(view));
   };
   const EditOptions options{request.dry_run(), request.prune(),
                             request.force() ? v1::FORCE : v1::DRAIN, ConfirmedIn(request)};
@@ -253,9 +254,9 @@ absl::StatusOr<v1::ApplyResponse> Applier::Carry(const config::Declared& file, c
   }
   std::set<std::string> touched = file.site_given;
   for (const auto& [name, content] : sections.site) touched.insert(name);
-  SiteChange site(loop_, slurm_, agents_, std::move(touched));
+  SiteChange site(loop_, slurm_, agents_, accounting_preview_, std::move(touched));
   RETURN_IF_ERROR(site.Preview(
-      file.site, before, rehearsal.after, options.prune,
+      file.site, before, rehearsal.after, options,
       sections.site.contains("slurm") || response.slurm_action() != WordFor(SlurmAction::kNone),
       response));
   for (const std::string& note : PreviewCapacity(cloud_, file, response, before)) {

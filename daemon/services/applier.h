@@ -8,6 +8,7 @@
 #include <set>
 
 #include "daemon/loop/running_loop.h"
+#include "daemon/site/accounting_preview.h"
 #include "mgmt/v1/api.pb.h"
 
 namespace mgmt {
@@ -109,6 +110,7 @@ class Applier {
   AgentsService& agents_;
   const v1::SlurmSettings& settings_;
   std::mutex one_at_a_time_;
+  AccountingPreview accounting_preview_;
 };
 
 }  // namespace mgmt

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "daemon/services/agents_service.h"
+#include "daemon/services/applier.h"
 #include "daemon/services/ask.h"
 #include "daemon/site/host.h"
 #include "daemon/site/host_problems.h"
@@ -46,8 +47,8 @@ bool SiteChange::Touches(std::initializer_list<const char*> sections) const {
 }
 
 absl::Status SiteChange::Preview(const v1::Site& site, const Resources& before,
-                                 const Resources& after, bool prune, bool slurm_changes,
-                                 v1::ApplyResponse& response) {
+                                 const Resources& after, const EditOptions& options,
+                                 bool slurm_changes, v1::ApplyResponse& response) {
   if (Touches({"users", "groups", "access", "setup"}) && AsksOfController(site, after)) {
     const absl::Status managed = agents_.ManagedController();
     if (!managed.ok()) {
@@ -59,9 +60,8 @@ absl::Status SiteChange::Preview(const v1::Site& site, const Resources& before,
   if (!Touches({"accounting"}) && !(Touches({"users"}) && AccountsDiffer(SiteOf(before), site))) {
     return absl::OkStatus();
   }
-  SyncAccounting look = AccountingOf(after);
-  look.read_only = true;
-  const absl::StatusOr<AccountingSynced> planned = Ask(*slurm_, look);
+  const absl::StatusOr<AccountingSynced> planned =
+      preview_.Look(*slurm_, AccountingOf(after), options.dry_run);
   if (!planned.ok() && slurm_changes && !absl::IsInvalidArgument(planned.status())) {
     accounting_differs_ = true;
     response.add_notes(absl::StrCat("accounting is looked at once Slurm has changed, since now: ",
@@ -86,7 +86,7 @@ absl::Status SiteChange::Preview(const v1::Site& site, const Resources& before,
     change.mutable_keys()->Add(each.keys.begin(), each.keys.end());
   }
   response.mutable_notes()->Add(planned->notes.begin(), planned->notes.end());
-  return removed.empty() || prune ? absl::OkStatus() : NeedsPrune(removed);
+  return removed.empty() || options.prune ? absl::OkStatus() : NeedsPrune(removed);
 }
 
 absl::Status SiteChange::AwaitAccounting(const std::string& actor) {
@@ -134,6 +134,9 @@ absl::Status SiteChange::Finish(const std::string& actor, v1::ApplyResponse& res
   SyncAccounting pruning = AccountingOf(now->view);
   pruning.removals = removals_;
   ASSIGN_OR_RETURN(const AccountingSynced pruned, Ask(*slurm_, pruning));
+  for (const std::string& note : pruned.notes) {
+    if (std::ranges::count(response.notes(), note) == 0) response.add_notes(note);
+  }
   return loop_.Execute(actor, [&](Context& context) {
     if (!pruned.changes.empty()) context.Note("AccountingSynced", SummaryOf(pruned.changes));
     return absl::OkStatus();

@@ -71,7 +71,7 @@ class Keeper {
     }
     bool begun = false;
     view.slurm_nodes.ForEach(
-        [&](const std::string&, const SlurmNode& node) { begun |= IsUpgrading(node); });
+        [&](const std::string&, const SlurmNode& node) { begun |= IsHeld(node); });
     return (installs_ || begun) && !NextMoves(MembersOf(view), IsPaused(view)).empty();
   }
 

@@ -12,9 +12,7 @@ constexpr ptrdiff_t kFleetPerUpgrade = 10;
 
 bool IsIdle(const Member& member) { return !member.has_job && !member.node.busy(); }
 
-bool HasFailed(const Member& member) {
-  return member.node.drain && member.node.reason == kFailedReason;
-}
+bool HasFailed(const Member& member) { return IsHeld(member.node) && !IsUpgrading(member.node); }
 
 bool MayBegin(const Member& member) {
   const SlurmNode& node = member.node;
@@ -25,13 +23,9 @@ bool MayBegin(const Member& member) {
 
 void GoOn(const Member& member, bool halted, Moves& moves) {
   const SlurmNode& node = member.node;
-  if (node.power != SlurmNode::Power::kUp) {
-    // Its next machine installs the new version as it boots.
-    if (node.power == SlurmNode::Power::kPoweredDown) moves.release.push_back(&member);
-  } else if (member.machine.empty() || !member.install) {
-    return;
-  } else if (member.install == v1::StepReport::FAILED || node.base == SlurmNode::Base::kDown ||
-             node.invalid_registration) {
+  if (node.power != SlurmNode::Power::kUp || member.machine.empty() || !member.install) return;
+  if (member.install == v1::StepReport::FAILED || node.base == SlurmNode::Base::kDown ||
+      node.invalid_registration) {
     moves.give_up.push_back(&member);
   } else if (member.install == v1::StepReport::DRIFT) {
     // A job may have landed just before the drain.
@@ -50,6 +44,10 @@ Moves NextMoves(const std::vector<Member>& members, bool paused) {
   ptrdiff_t room = std::max<ptrdiff_t>(1, fleet / kFleetPerUpgrade);
   Moves moves;
   for (const Member& member : members) {
+    // Its next machine installs the new version as it boots.
+    if (IsHeld(member.node) && member.node.power == SlurmNode::Power::kPoweredDown) {
+      moves.release.push_back(&member);
+    }
     if (!IsUpgrading(member.node)) continue;
     --room;
     GoOn(member, halted, moves);

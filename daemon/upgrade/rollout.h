@@ -44,6 +44,11 @@ inline bool IsUpgrading(const SlurmNode& node) {
   return node.drain && node.reason == kUpgradingReason;
 }
 
+// Whether it has one of the two drains.
+inline bool IsHeld(const SlurmNode& node) {
+  return IsUpgrading(node) || (node.drain && node.reason == kFailedReason);
+}
+
 Moves NextMoves(const std::vector<Member>& members, bool paused);
 
 }  // namespace mgmt::upgrade

@@ -20,6 +20,10 @@ TEST_CASE("A role's bad value is refused with its line") {
       {"slurmctld_options: -vc", "2: slurmctld_options: -c would lose jobs"},
       {"slurmd_options: -v -b", "2: slurmd_options: -b would lose jobs"},
       {"slurmd_options: --conf-server=other", "2: slurmd_options: --conf-server"},
+      {"slurmctld_options: -vx", "2: slurmctld_options: -x is not an option of slurmctld"},
+      {"slurmctld_options: --verbose", "2: slurmctld_options: --verbose is not an option"},
+      {"slurmd_options: -v -L", "2: slurmd_options: -L needs a value"},
+      {"slurmd_service_limits:\n  LimitAS: 1P", "3: LimitAS: "},
       {"slurmdbd_options: -v $(id)", "2: slurmdbd_options: "},
       {"slurmd_service_limits:\n  LimitNOFIL: 1", "3: LimitNOFIL: is not a limit of slurmd; did"},
       {"slurmctld_service_limits:\n  ExecStartPre: reboot", "3: ExecStartPre: is not a limit"},
@@ -41,7 +45,7 @@ TEST_CASE("A role's bad value is refused with its line") {
     CHECK_CONTAINS(ReadSlurm(keys).status().message(), message);
   }
   // What follows -L is a path, and no further option.
-  Must(ReadSlurm("slurmctld_options: -L/var/log/ctl.log -v\nslurmd_options: -M"));
+  Must(ReadSlurm("slurmctld_options: -L/var/log/ctl.log -v\nslurmd_options: -M -n -5 --extra a"));
 }
 
 TEST_CASE("A script that Slurm could not start is refused before it drains a node") {

@@ -54,7 +54,7 @@ TEST_CASE("Every script passes shellcheck, and has no secret in its text or argu
       if (absl::StrContains(action.file().content(), "$ecret")) CHECK(action.file().mode() == 0600);
     }
   }
-  CHECK(scripts.size() == 15);
+  CHECK(scripts.size() == 16);
   if (!HasProgram("shellcheck")) return;
   Command command{.argv = {"shellcheck"}, .timeout = absl::Minutes(5)};
   for (const std::string& script : scripts) {
@@ -97,33 +97,86 @@ TEST_CASE("A profile's value stays text") {
         "%i '$(id)' `id`!\n");
 }
 
-TEST_CASE("On an RPM system the declared version is installed without a restart") {
-  const Controller host;
-  // The script finds no other program, so it cannot reach this host's packages.
+// Of this host's programs the script finds only harmless ones, and otherwise those in host's bin/.
+Output RunWithStandIns(const Controller& host, const v1::HostStep& step) {
+  for (const std::string name : {"awk", "date", "sed", "sleep", "sort", "stat"}) {
+    host.File("bin/" + name, "#!/bin/sh\nPATH=/usr/bin:/bin exec " + name + " \"$@\"\n");
+  }
+  Command command{
+      .argv = {"/bin/bash", "-c",
+               R"(PATH=$0/bin; for v; do export "$v"; done; STATE_DIR=$0; . "$0/script")",
+               host.dir.path().string()}};
+  host.File("script", LastScriptOf(step).content());
+  for (const std::string& variable : LastScriptOf(step).environment()) {
+    command.argv.push_back(variable);
+  }
+  return Must(Run(command));
+}
+
+// An RPM system with Slurm 23.02.7, on which no process runs.
+void StandInForRpm(const Controller& host) {
   host.File("bin/rpm", "#!/bin/sh\n[ \"$1\" = --quiet ] || echo 23.02.7-1.el8\n");
-  host.File("bin/pgrep", "#!/bin/sh\n[ \"$HAS_JOB\" ]\n");
+  host.File("bin/slurmctld", "#!/bin/sh\necho slurm 23.02.7\n");
+  host.File("bin/pgrep", "#!/bin/sh\nexit 1\n");
   host.File("bin/dnf", R"(#!/bin/sh
 case $* in
 *repoquery*) printf '%s\n\n' 24.05.1-1.el8 24.05.10-1.el8 24.05.1-2.el8 ;;
 *install*) echo "offline=$SYSTEMD_OFFLINE $*" ;;
 esac
 )");
-  std::filesystem::create_symlink("/usr/bin/sort", host.dir / "bin/sort");
+}
+
+void StandInForProcess(const Controller& host, const std::string& name) {
+  host.File("bin/pgrep", "#!/bin/sh\ncase $* in *" + name + "*) echo $$ ;; *) exit 1 ;; esac\n");
+}
+
+TEST_CASE("On an RPM system the declared version is installed without a restart") {
+  const Controller host;
+  StandInForRpm(host);
   const v1::HostStep step =
       host.Node("package_ensure: 24.05.1\npackage_names: {client: slurm}").steps(0);
-  Command command{.argv = {"/bin/bash", "-c",
-                           "PATH=$0; for v; do export \"$v\"; done; . " +
-                               host.File("script", LastScriptOf(step).content()),
-                           host.dir / "bin"}};
-  for (const std::string& variable : LastScriptOf(step).environment()) {
-    command.argv.push_back(variable);
-  }
-  CHECK(Must(RunChecked(command)) ==
+  CHECK(RunWithStandIns(host, step).out ==
         "offline=1 --assumeyes install slurm-24.05.1-2.el8 slurm-slurmd-24.05.1-2.el8\n");
-  command.env["HAS_JOB"] = "1";
-  const Output busy = Must(Run(command));
+  StandInForProcess(host, "slurmstepd");
+  const Output busy = RunWithStandIns(host, step);
   CHECK(busy.out == "");
   CHECK_CONTAINS(busy.err, "this node has a job");
+}
+
+TEST_CASE("The controller gets no version that would cut off a node, or convert without a dump") {
+  const Controller host;
+  StandInForRpm(host);
+  const v1::HostStep step = Must(host.Steps("package_ensure: 24.05.1")).before.at(0);
+  const auto with_node = [&](const std::string& line) {
+    host.File("bin/sinfo", "#!/bin/sh\necho N/A idle~ a; echo 23.02.7 mix b; echo " + line + "\n");
+    return RunWithStandIns(host, step);
+  };
+  StandInForProcess(host, "slurmctld");
+  CHECK_CONTAINS(with_node("22.05.8 idle~ c").out, "install");
+  CHECK_CONTAINS(with_node("22.05.8 alloc c").err, "c still runs Slurm 22.05.8");
+  StandInForProcess(host, "slurmdbd");
+  const Output undumped = RunWithStandIns(host, step);
+  CHECK(undumped.out == "");
+  CHECK_CONTAINS(undumped.err, "slurmdbd runs here");
+}
+
+TEST_CASE("Only a slurmdbd that started after the dump is waited for before a restart") {
+  Controller host;
+  // Nothing can listen on this port.
+  host.facts.slurmdbd_conf = "DbdPort=0\n";
+  const v1::HostStep step = Named(Must(host.Steps("slurmdbd: true")).after, "slurm-conversion");
+  host.File("upgrading", "");
+  const auto looks = [&](const std::string& age) {
+    host.File("bin/ps", "#!/bin/sh\necho " + age + "\n");
+    const std::string seen = host.File("seen", "");
+    // It has ended by the second look.
+    host.File("bin/pgrep", absl::StrCat("#!/bin/sh\n[ -s ", seen, " ]; first=$?; echo >>", seen,
+                                        "\n[ $first = 1 ] && echo 1\n"));
+    CHECK(RunWithStandIns(host, step).exit_code == 0);
+    return Must(ReadFile(seen)).size();
+  };
+  CHECK(looks("0") == 2);
+  CHECK(looks("86400") == 1);
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ TEST_CASE("A new version goes to slurmdbd, with a dump of the database that it h
   const slurm::ControllerSteps steps =
       Must(host.Steps("package_ensure: 24.05.4", "package_ensure: 23.02.7"));
   CHECK(NamesOf(steps.before) == Names{"slurm-install"});
-  CHECK(NamesOf(steps.after) == Names{"slurm-run.slurmdbd"});
+  CHECK(NamesOf(steps.after) == Names{"slurm-conversion", "slurm-run.slurmdbd"});
   CHECK_CONTAINS(steps.restart_reason, "24.05.4");
   Settings variables = VariablesOf(steps.before[0]);
   CHECK(variables["DB_PASSWORD"] == "old-secret");
@@ -38,7 +38,7 @@ TEST_CASE("A new version goes to slurmdbd, with a dump of the database that it h
   const slurm::ControllerSteps same =
       Must(host.Steps("package_ensure: 23.02.7", "package_ensure: 23.02.7"));
   CHECK(same.restart_reason.empty());
-  CHECK(FilesOf(same.after[0]) != FilesOf(steps.after[0]));
+  CHECK(FilesOf(same.after.back()) != FilesOf(steps.after.back()));
 }
 
 TEST_CASE("Downgrades and jumps that Slurm does not support are refused") {
@@ -115,6 +115,13 @@ TEST_CASE("What is no longer declared is taken back, but the state's mount stays
   CHECK((FilesOf(steps.before[0]).empty() && steps.last[0].actions().empty()));
   CHECK(!steps.restart_reason.empty());
   CHECK_CONTAINS(steps.notes.at(0), "stays on NFS");
+}
+
+TEST_CASE("The declared munge key is there before the package would make another") {
+  const Controller host;
+  const std::string keys = "manage_munge: true\nmunge_key_source: " + host.File("key", "secret");
+  const v1::HostStep step = Named(Must(host.Steps(keys)).before, "munge");
+  CHECK((step.actions(0).has_script() && step.actions(1).has_packages()));
 }
 
 TEST_CASE("slurmrestd is refused where nobody could authenticate to it") {

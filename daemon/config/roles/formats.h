@@ -31,7 +31,8 @@ inline constexpr Format kConfigureFlag{
 inline constexpr Format kDaemonOptions{"-[A-Za-z0-9 _.,:=/+@-]*",
                                        "options made of letters, digits, spaces and _.,:=/+@-"};
 inline constexpr Format kLimitValue{
-    "([0-9]{1,19}[KMGTPE]?|infinity)(:([0-9]{1,19}[KMGTPE]?|infinity))?",
+    "([0-9]{1,19}|[0-9]{1,10}[KMG]|[0-9]{1,7}T|infinity)"
+    "(:([0-9]{1,19}|[0-9]{1,10}[KMG]|[0-9]{1,7}T|infinity))?",
     "a limit such as 8192, 16G, infinity or 1024:4096"};
 inline constexpr Format kUnitValue{"-?[A-Za-z0-9]+%?", "a number, perhaps with a unit"};
 inline constexpr Format kNfsExport{"[A-Za-z0-9][A-Za-z0-9.-]*:/[A-Za-z0-9_.+@/-]*",

@@ -42,8 +42,9 @@ std::string InstallStamp(const v1::SlurmSpec& spec) {
 
 std::string JwtKeyStamp(const v1::Site& site) {
   for (const v1::Site::Source& source : site.sources()) {
-    if (source.path() == site.slurm().jwt_key_source())
+    if (source.path() == site.slurm().jwt_key_source()) {
       return source.path() + source.secret_stamp();
+    }
   }
   return "";
 }
@@ -109,11 +110,16 @@ class ControllerPlanner {
   absl::Status AddMunge() {
     if (!spec_.manage_munge()) return absl::OkStatus();
     v1::HostStep& step = AddStep(steps_.before, "munge");
-    AddPackages(step).add_names("munge");
-    if (!spec_.munge_key_source().empty()) {
+    if (spec_.munge_key_source().empty()) {
+      AddPackages(step).add_names("munge");
+    } else {
       ASSIGN_OR_RETURN(const std::string key, Secret("munge_key_source", spec_.munge_key_source()));
       step.add_secrets(absl::Base64Escape(key));
-      AddScript(step, kMungeKeyScript, {{"KEY", absl::Base64Escape(key)}});
+      const Variables variables = {{"KEY", absl::Base64Escape(key)}};
+      // Debian's package makes a key where it finds none, and only the package makes its owner.
+      AddScript(step, kMungeKeyScript, variables);
+      AddPackages(step).add_names("munge");
+      AddScript(step, kMungeKeyScript, variables);
     }
     AddService(step, "enable", "munge");
     AddService(step, "start", "munge");
@@ -194,13 +200,18 @@ class ControllerPlanner {
         service.limits.empty() && spec_.slurmdbd_service_ensure().empty()) {
       return;
     }
+    const std::string port = Or(target_.dbd_conf("DbdPort"), "6819");
+    // Neither a repeat nor a roll-back may restart a slurmdbd that an earlier attempt left at work.
+    v1::HostStep& conversion = AddLiveStep(steps_.after, "slurm-conversion");
+    conversion.set_timeout_seconds(kConversionSeconds);
+    AddScript(conversion, kAwaitConversionScript, {{"PORT", port}});
     v1::HostStep& step = AddRunStep(target_, service, depends_on + jwt_key_, steps_.after);
     if (service.stopped) return;
     step.set_timeout_seconds(kConversionSeconds + kDaemonStartSeconds);
     const bool is_used = facts_.conf("AccountingStorageType").ends_with("slurmdbd");
     AddScript(step, kAwaitSlurmdbdScript,
               WithSlurm(target_, {{"ADDRESS", "localhost"},
-                                  {"PORT", is_used ? "" : Or(target_.dbd_conf("DbdPort"), "6819")},
+                                  {"PORT", is_used ? "" : port},
                                   {"WAIT_SECONDS", absl::StrCat(kDaemonStartSeconds)},
                                   {"CONVERSION_SECONDS", absl::StrCat(kConversionSeconds)}}));
   }

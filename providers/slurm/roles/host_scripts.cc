@@ -9,7 +9,10 @@ PATH=${BIN_DIRS:-}$PATH
 fail() { echo "$*" >&2; exit 1; }
 has() { command -v "$1" >/dev/null; }
 # Processes of this host, and not those of containers or sandboxes on it.
-running() { pgrep --ns $$ --nslist net "$@" >/dev/null; }
+processes() { pgrep --ns $$ --nslist net "$@"; }
+running() { processes "$@" >/dev/null; }
+# On Debian a daemon takes the longer name once it has been reconfigured.
+pid_of() { processes --oldest --exact "$1(-wlm)?"; }
 )sh";
 
 const char kUserScript[] = R"sh(
@@ -22,7 +25,7 @@ hand_over() {
 uid=$(id -u -- "$NAME" 2>/dev/null) || uid=
 gid=$(getent group "$GROUP" | cut -d: -f3) || gid=
 if [[ $uid && ${USER_ID:-$uid} != "$uid" || $gid && ${GROUP_ID:-$gid} != "$gid" ]]; then
-  if running -x slurmd || { [[ $uid ]] && running -u "$uid"; }; then
+  if [[ $(pid_of slurmd) ]] || { [[ $uid ]] && running -u "$uid"; }; then
     fail "$NAME has uid $uid and $GROUP has gid $gid here, and other ids would lock out" \
       "the running Slurm: declare these"
   fi
@@ -55,13 +58,13 @@ fi
 const char kMungeKeyScript[] = R"sh(
 key=/etc/munge/munge.key
 if [[ ! -e $key ]]; then
-  (umask 077 && base64 -d <<<"$KEY" >"$key.new")
-  chown munge: "$key.new"
+  (umask 077 && mkdir -p "${key%/*}" && base64 -d <<<"$KEY" >"$key.new")
   mv "$key.new" "$key"
 elif [[ $(base64 -w0 "$key") != "$KEY" ]]; then
   fail "munge_key_source differs from $key, and a new key would cut off every running job:" \
     "see \"Munge\" in docs/slurm-roles.md"
 fi
+chown --reference="${key%/*}" "$key"
 )sh";
 
 const char kFoldersScript[] = R"sh(
@@ -148,6 +151,17 @@ until "$client" -e 'DO 0' 2>/dev/null || ((SECONDS > 60)); do sleep 0.5; done
 "$client" --binary-mode <<<"$SQL"
 )sh";
 
+const char kAwaitConversionScript[] = R"sh(
+# A slurmdbd that started after the dump opens its port once it has converted the database.
+converts() {
+  local pid
+  [[ -e $STATE_DIR/upgrading ]] && pid=$(pid_of slurmdbd) &&
+    (($(date +%s) - $(ps -o etimes= -p "$pid") + 1 >= $(stat -c %Y "$STATE_DIR/upgrading"))) &&
+    ! (: <>"/dev/tcp/localhost/$PORT") 2>/dev/null
+}
+while converts; do sleep 1; done
+)sh";
+
 const char kAwaitSlurmdbdScript[] = R"sh(
 answers() {
   if [[ $PORT ]]; then
@@ -161,7 +175,7 @@ limit=$WAIT_SECONDS
 [[ ! -e $STATE_DIR/upgrading ]] || limit=$CONVERSION_SECONDS
 seen=0
 until said=$(answers); do
-  if running -x slurmdbd; then seen=$SECONDS; fi
+  if [[ $(pid_of slurmdbd) ]]; then seen=$SECONDS; fi
   ((SECONDS - seen < 15)) || fail "slurmdbd has ended; see its log: $said"
   ((SECONDS < limit)) || fail "slurmdbd does not answer after $limit s; see its log: $said"
   sleep 0.2

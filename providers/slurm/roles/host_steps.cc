@@ -106,7 +106,9 @@ std::string RotationRule(const Target& target, const DaemonKeys& daemon) {
   const v1::SlurmSpec& spec = target.spec();
   std::vector<std::string> files = LogFilesOf(target, daemon);
   std::string reopen;
-  if (!files.empty()) reopen = absl::StrCat("    pkill -USR2 -x ", daemon.name, " || true\n");
+  if (!files.empty()) {
+    reopen = absl::StrCat("    pkill -USR2 -x '", daemon.name, "(-wlm)?' || true\n");
+  }
   if (UsesRsyslog(spec)) {
     std::erase(files, SyslogFile(spec, daemon.name));
     files.push_back(SyslogFile(spec, daemon.name));

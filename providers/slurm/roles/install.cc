@@ -63,18 +63,19 @@ std::string PackageNames(const Target& target, const char* RolePackages::* famil
 Variables UpgradeVariables(const Target& target, const std::string& version) {
   const bool shares = !target.Has("slurmdbd") && target.is_controller() &&
                       target.conf("AccountingStorageType").ends_with("slurmdbd");
+  // On a node, another folder would show as drift.
+  const std::string dumps = target.is_controller() ? target.spec().slurmdbd_dump_dir() : "";
   const bool has_database = !target.dbd_conf("StorageType").empty();
-  return {
-      {"VERSION", version},
-      {"OLDEST", OldestReleaseBefore(version)},
-      {"CONTROLLER", target.is_controller() ? "1" : ""},
-      {"SHARED_SLURMDBD", shares ? Or(target.conf("AccountingStorageHost"), "localhost") : ""},
-      {"DUMP_DIR", Or(target.spec().slurmdbd_dump_dir(), absl::StrCat(kHostStateDir, "/dumps"))},
-      {"DB_NAME", has_database ? Or(target.dbd_conf("StorageLoc"), "slurm_acct_db") : ""},
-      {"DB_HOST", Or(target.dbd_conf("StorageHost"), "localhost")},
-      {"DB_PORT", target.dbd_conf("StoragePort")},
-      {"DB_USER", Or(target.dbd_conf("StorageUser"), target.dbd_conf("SlurmUser"))},
-      {"DB_PASSWORD", target.dbd_conf("StoragePass")}};
+  return {{"VERSION", version},
+          {"OLDEST", OldestReleaseBefore(version)},
+          {"CONTROLLER", target.is_controller() ? "1" : ""},
+          {"SHARED_SLURMDBD", shares ? Or(target.conf("AccountingStorageHost"), "localhost") : ""},
+          {"DUMP_DIR", Or(dumps, absl::StrCat(kHostStateDir, "/dumps"))},
+          {"DB_NAME", has_database ? Or(target.dbd_conf("StorageLoc"), "slurm_acct_db") : ""},
+          {"DB_HOST", Or(target.dbd_conf("StorageHost"), "localhost")},
+          {"DB_PORT", target.dbd_conf("StoragePort")},
+          {"DB_USER", Or(target.dbd_conf("StorageUser"), target.dbd_conf("SlurmUser"))},
+          {"DB_PASSWORD", target.dbd_conf("StoragePass")}};
 }
 
 void AddPackageInstall(const Target& target, Variables variables, v1::HostStep& step) {
@@ -157,8 +158,9 @@ std::vector<std::string> OwnBinDirs(const v1::SlurmSpec& spec) {
 Variables WithSlurm(const Target& target, Variables variables) {
   if (!target.is_controller()) return variables;
   std::string folders = target.settings.bin_dir().empty() ? "" : target.settings.bin_dir() + ":";
-  for (const std::string& folder : OwnBinDirs(target.spec()))
+  for (const std::string& folder : OwnBinDirs(target.spec())) {
     absl::StrAppend(&folders, folder, ":");
+  }
   variables.insert(variables.end(),
                    {{"BIN_DIRS", folders}, {"SLURM_CONF", target.settings.conf()}});
   return variables;

@@ -31,6 +31,18 @@ version_of() {
 }
 older() { [[ $1 != "$2" && $(printf '%s\n' "$1" "$2" | sort -V | sed -n 1p) == "$1" ]]; }
 
+# slurmctld would not talk to these any more, and would give up their jobs.
+check_nodes() {
+  local node runs
+  while read -r node runs; do
+    if older "$runs" "$OLDEST"; then
+      fail "$node still runs Slurm $runs, and $1 only works with $OLDEST or later:" \
+        "let the nodes finish the last upgrade"
+    fi
+  done < <(sinfo --all --Node --noheader --format '%v %t %N' |
+    awk '$1 ~ /^[0-9]/ && $2 !~ /[~%#]|^down/ && !seen[$1]++ { print $3, $1 }')
+}
+
 # Before Slurm is replaced by version $1.
 check_upgrade() {
   if running -f '^slurmstepd: \[' && [[ -z $CONTROLLER ]]; then
@@ -44,7 +56,9 @@ check_upgrade() {
   if [[ $OLDEST ]] && older "$have" "$OLDEST"; then
     fail "Slurm $have is installed, and $1 can only follow $OLDEST or later"
   fi
-  if [[ $SHARED_SLURMDBD && ${have%.*} != "${1%.*}" ]]; then
+  [[ ${have%.*} != "${1%.*}" ]] || return 0
+  if [[ $(pid_of slurmctld) ]]; then check_nodes "$1"; fi
+  if [[ $SHARED_SLURMDBD ]]; then
     shared=$(sacctmgr show config | sed -n 's/^SLURM_VERSION *= *//p')
     if older "${shared%.*}" "${1%.*}"; then
       fail "slurmdbd on $SHARED_SLURMDBD runs Slurm $shared, and must have $1 first"
@@ -54,6 +68,10 @@ check_upgrade() {
 
 # Before slurmdbd starts as version $1.
 dump_database() {
+  if [[ $CONTROLLER && -z $DB_NAME && $(pid_of slurmdbd) ]]; then
+    fail "slurmdbd runs here, and without a dump Slurm is not upgraded: mgmtd must be able to" \
+      "read the slurmdbd.conf beside slurm.conf, and the role slurmdbd must not be false"
+  fi
   [[ $DB_NAME ]] && has slurmdbd || return 0
   local program dump said
   program=$(command -v mariadb-dump || command -v mysqldump) ||
@@ -79,8 +97,15 @@ dump_database() {
 # Someone else may have installed the version, under a slurmdbd that has yet to restart.
 dump_if_replaced() {
   local pid
-  pid=$(pgrep --ns $$ --nslist net -ox slurmdbd) || return 0
+  pid=$(pid_of slurmdbd) || return 0
   if [[ $(readlink "/proc/$pid/exe") == *'(deleted)' ]]; then dump_database "$1"; fi
+}
+
+# The old slurmd cannot start a job with the new slurmstepd. The agent starts another.
+end_slurmd() {
+  local pid
+  [[ -z $CONTROLLER ]] && pid=$(pid_of slurmd) && kill "$pid" || return 0
+  timeout 30 tail --pid="$pid" --sleep-interval=0.1 --follow /dev/null || kill -KILL "$pid"
 }
 )sh";
 
@@ -121,6 +146,8 @@ END
     mkdir -p "$STATE_DIR"
     pin "$1" >"$STATE_DIR/pin"
     export MGMT_HOLDS_SERVICES=1 NEEDRESTART_SUSPEND=1 DEBIAN_FRONTEND=noninteractive
+    # apt refuses to work after a run that was cut short.
+    dpkg --force-confold --configure --pending || echo "not every package is configured" >&2
     "${apt[@]}" -o Dir::Etc::Preferences="$STATE_DIR/pin" -o Dpkg::Options::=--force-confold \
       --no-remove --no-install-recommends --allow-downgrades install "${names[@]/%/=$1}"
   }
@@ -164,6 +191,7 @@ if [[ $lacks || $replaces ]]; then
   install_packages "$chosen"
   # The agent runs slurmd itself.
   [[ $CONTROLLER ]] || systemctl disable slurmd.service &>/dev/null || true
+  end_slurmd
 fi
 [[ $replaces ]] || dump_if_replaced "$chosen"
 hold "$chosen"
@@ -205,7 +233,10 @@ echo unfinished >"$stamp"
 make --silent install
 [[ $PREFIX == /usr ]] || echo "$PREFIX/lib64" >/etc/ld.so.conf.d/slurm.conf
 ldconfig
-for unit in $UNITS; do install -D -m 644 "etc/$unit" "/etc/systemd/system/$unit"; done
+for unit in $UNITS; do
+  install -D --compare --backup=numbered -m 644 "etc/$unit" "/etc/systemd/system/$unit"
+done
+end_slurmd
 echo "$recipe" >"$stamp"
 rm -rf "$work"
 )sh";

@@ -17,6 +17,7 @@ extern const char kSyslogFilesScript[];
 extern const char kFirewallScript[];
 extern const char kDatabaseServerScript[];
 extern const char kDatabaseScript[];
+extern const char kAwaitConversionScript[];
 extern const char kAwaitSlurmdbdScript[];
 extern const char kAwaitPortScript[];
 extern const char kRecordVersionScript[];

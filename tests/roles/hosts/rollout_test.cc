@@ -79,7 +79,7 @@ TEST_CASE("A drained node goes on from wherever a crash left it") {
   }
 }
 
-TEST_CASE("After a failure no node is begun until that one is resumed") {
+TEST_CASE("After a failure no node is begun until that one is resumed or has powered down") {
   std::vector<Member> fleet = DriftedFleet(30);
   Drain(fleet[0]);
   Drain(fleet[1]);
@@ -91,6 +91,8 @@ TEST_CASE("After a failure no node is begun until that one is resumed") {
   CHECK(NextMoves(fleet, false).release == std::vector<const Member*>{&fleet[1]});
   fleet[1].node.drain = false;
   CHECK(NextMoves(fleet, false).empty());
+  fleet[0].node.power = SlurmNode::Power::kPoweredDown;
+  CHECK(NextMoves(fleet, false).release == std::vector<const Member*>{&fleet[0]});
   fleet[0].node.drain = false;
   CHECK(NextMoves(fleet, false).drain.size() == 3);
 }

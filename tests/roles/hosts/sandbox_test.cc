@@ -12,12 +12,6 @@ SandboxOptions TwoNodesWithAccounting() {
   return {.cluster = permanent::SiteText(), .idle_seconds = 600, .flags = {"--accounting"}};
 }
 
-// False where the sandbox would not keep steps from the real host.
-bool MayRunSteps(const Sandbox& box) {
-  if (!box.is_isolated()) WARN("skipped: hosts of their own need root and namespaces");
-  return box.is_isolated();
-}
-
 void StartNodes(const Sandbox& box) {
   permanent::Do(box,
                 "clusters create --cluster two --instancetype plain --count 2 --names n-[1-2]");
@@ -66,8 +60,8 @@ ask "$(ask /openapi.json | jq -r '[.paths | keys[] | select(test("^/slurm/.*ping
 }
 
 TEST_CASE("Declared roles set up the controller and its nodes, and never break a running Slurm") {
+  if (!CanIsolate()) return;
   const Sandbox box(TwoNodesWithAccounting());
-  if (!MayRunSteps(box)) return;
   StartNodes(box);
   const std::string node = kTwoNodes[0];
   box.ShellOn(node, R"(nft 'add table inet site
@@ -125,7 +119,8 @@ add rule inet site in tcp dport 9999 drop')");
 }
 
 // A repository with revisions 2 and 4 of one package, whose script notes whether it may restart a
-// daemon. Revision 4 fails on nodes.
+// daemon. It waits while a host has /etc/slow. Revision 4 fails on hosts without
+// /etc/is-controller.
 constexpr char kMakeRepository[] = R"sh(set -e
 mkdir -p repo package/DEBIAN
 for revision in 2 4; do
@@ -134,6 +129,7 @@ for revision in 2 4; do
   cat >package/DEBIAN/postinst <<END
 #!/bin/sh
 [ $revision != 4 ] || [ -e /etc/is-controller ] || exit 1
+while [ -e /etc/slow ]; do touch /etc/waits; sleep 0.1; done
 [ ! -x /usr/sbin/policy-rc.d ] || /usr/sbin/policy-rc.d slurmctld restart
 echo "$revision \$?" >/etc/demo-slurm
 [ ! -e /etc/is-controller ] || echo "controller install $revision" >>$PWD/box/log/services.log
@@ -155,8 +151,8 @@ std::string RunningVersion(const Sandbox& box) { return box.Shell("sinfo -V | cu
 
 TEST_CASE("A new version goes to slurmdbd after a dump, then to slurmctld, then to idle nodes",
           "[upgrade]") {
+  if (!CanIsolate()) return;
   const Sandbox box(TwoNodesWithAccounting());
-  if (!MayRunSteps(box)) return;
   StartNodes(box);
   const std::string version = RunningVersion(box);
   box.Run({"sh", "-c", kMakeRepository, version});
@@ -189,8 +185,8 @@ TEST_CASE("A new version goes to slurmdbd after a dump, then to slurmctld, then 
   CAPTURE(calls);
   CHECK(calls.find("install 2") < calls.find("restart slurmdbd"));
   CHECK_CONTAINS(calls, "restart slurmdbd");
-  CHECK(box.Shell("ps -o comm= --sort=start_time -C slurmdbd,slurmctld | uniq") ==
-        "slurmdbd\nslurmctld");
+  CHECK(box.Shell("ps -o comm= --sort=start_time -C slurmdbd,slurmctld,slurmctld-wlm | cut -d- -f1 "
+                  "| uniq") == "slurmdbd\nslurmctld");
   CHECK(box.Shell("cat /etc/demo-slurm; stat -c %a /var/dumps/*; ls /usr/sbin/policy-rc.d* || :") ==
         "2 101\n600");
   CHECK_CONTAINS(box.Shell("zgrep -h 'CREATE TABLE' /var/dumps/*"), "_job_table");
@@ -199,11 +195,17 @@ TEST_CASE("A new version goes to slurmdbd after a dump, then to slurmctld, then 
   CHECK(box.ShellOn(idle, "cat /etc/demo-slurm") == "2 101");
   CHECK(box.ExecOn(busy, {"test", "-e", "/etc/demo-slurm"}).exit_code == 1);
   CHECK(!absl::StrContains(box.NodeState(busy) + box.NodeState(idle), "DRAIN"));
+  box.ShellOn(busy, "touch /etc/slow");
   box.Write("enough");
   box.AwaitJob(job);
   CHECK(box.JobField(job, "RestartCnt") == "0");
   // Has Slurm read again sooner than the daemon would by itself.
   permanent::Do(box, "nodes resume --nodes " + idle);
+  REQUIRE(HoldsOn(box, busy, "test -e /etc/waits"));
+  box.Kill("mgmtd");
+  box.Start("mgmtd");
+  CHECK(box.NodeReason(busy) == "mgmtd is upgrading Slurm");
+  box.ShellOn(busy, "rm /etc/slow");
   REQUIRE(upgraded(2));
   CHECK(box.ShellOn(busy, "cat /etc/demo-slurm") == "2 101");
 
@@ -211,6 +213,15 @@ TEST_CASE("A new version goes to slurmdbd after a dump, then to slurmctld, then 
   REQUIRE(Eventually([&] { return box.Events("SlurmUpgradeStopped").size() == 1; }, kPatience));
   CHECK(box.NodeReason(busy) + box.NodeReason(idle) == "mgmtd failed to upgrade Slurm");
   box.AwaitJob(box.Sbatch({}));
+
+  // By hand, as the manual says. The old slurmd must not meet the new slurmstepd.
+  const std::string& failed = box.NodeReason(busy).empty() ? idle : busy;
+  const std::string find_slurmd = "pgrep -ox 'slurmd(-wlm)?' || :";
+  const std::string old_slurmd = box.ShellOn(failed, "touch /etc/is-controller; " + find_slurmd);
+  permanent::Do(box, "nodes reconfigure --nodes " + failed);
+  CHECK(box.ShellOn(failed, find_slurmd) != old_slurmd);
+  permanent::Do(box, "nodes resume --nodes " + failed);
+  box.AwaitJob(box.Sbatch({"-w", failed}));
 }
 
 constexpr char kMakeSource[] = R"sh(set -e
@@ -228,8 +239,8 @@ tar -C .. -czf ../slurm.tar.gz slurm-src
 sha256sum <../slurm.tar.gz | cut -c-64)sh";
 
 TEST_CASE("Slurm is built from a source archive that has the declared digest", "[source]") {
+  if (!CanIsolate()) return;
   const Sandbox box({.idle_seconds = 600});
-  if (!MayRunSteps(box)) return;
   const std::string version = RunningVersion(box);
   const std::string digest = box.Run({"sh", "-c", kMakeSource, version});
   const std::string keys =

@@ -80,7 +80,8 @@ if [ "$2" = "$(cat @HERE@/unreachable)" ]; then
   echo "ssh: connect to host $2 port 22: No route to host" >&2
   exit 255
 fi
-exec mgmt-sandbox exec @HERE@/box --node "$2" -- sh -c "PATH=@HERE@/stand-ins:\$PATH; $3"
+exec mgmt-sandbox exec @HERE@/box --node "$2" -- env MGMT_AGENT_ROOT_DIR=/run/root \
+  sh -c "PATH=@HERE@/stand-ins:\$PATH; $3"
 )sh";
 
 constexpr char kSystemctlStandIn[] = R"sh(#!/bin/sh

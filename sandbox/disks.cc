@@ -13,7 +13,6 @@
 #include <thread>
 
 #include "absl/strings/match.h"
-#include "base/digest.h"
 #include "base/status.h"
 #include "sandbox/mounts.h"
 #include "sandbox/namespaces.h"
@@ -46,10 +45,10 @@ absl::Status SwitchMounts(const Fd& mounts) {
 // No disk is among them, so a step cannot format or mount one of the host's.
 absl::Status MakeDevices() {
   const std::string folder = absl::StrCat(kDevices, "/");
-  for (const std::string name : {"pts", "shm"}) {
-    RETURN_IF_ERROR(MakeDirectories(folder + name));
-    RETURN_IF_ERROR(BindMount("/dev/" + name, folder + name, Copy::kAlone));
-  }
+  for (const char* name : {"pts", "shm"}) RETURN_IF_ERROR(MakeDirectories(folder + name));
+  RETURN_IF_ERROR(BindMount("/dev/pts", folder + "pts", Copy::kAlone));
+  // Steps resize it, and epilogs empty it.
+  RETURN_IF_ERROR(Mount("tmpfs", folder + "shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777"));
   for (const std::string name : {"null", "zero", "full", "random", "urandom", "tty"}) {
     struct stat device{};
     if (stat(("/dev/" + name).c_str(), &device) != 0 ||
@@ -72,25 +71,31 @@ absl::Status MakeDevices() {
   return absl::OkStatus();
 }
 
-// One /home for all hosts, as on NFS. A declared user's keys must not open the real host.
-absl::Status MakeHomes() {
-  RETURN_IF_ERROR(MakeDirectories(kHomes));
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator("/home", error)) {
-    const std::string home = std::filesystem::path(kHomes) / entry.path().filename();
-    if (entry.is_symlink(error)) {
-      std::filesystem::copy_symlink(entry.path(), home, error);
-    } else if (entry.is_directory(error)) {
-      const std::string keys = entry.path() / ".ssh";
-      const std::filesystem::file_status kind = std::filesystem::status(keys, error);
-      // Where NFS keeps root out, the keys could not be covered.
-      if (!std::filesystem::status_known(kind)) continue;
-      RETURN_IF_ERROR(MakeDirectories(home));
-      RETURN_IF_ERROR(BindMount(entry.path(), home, Copy::kWithSubmounts));
-      if (!std::filesystem::is_directory(kind)) continue;
-      RETURN_IF_ERROR(MountOverlay(keys, kDisksFolder + Sha256Hex(keys), home + "/.ssh"));
+// Shows the host's `folder` at `target`, with those of its `mounts` that lie in it.
+absl::Status OverlayTree(const std::string& folder, const std::vector<std::string>& mounts,
+                         const std::string& changes, const std::string& target) {
+  RETURN_IF_ERROR(MountOverlay(folder, changes, target));
+  for (size_t index = 0; index < mounts.size(); ++index) {
+    const std::filesystem::path point = mounts[index];
+    if (point == folder || !IsWithin(point, folder)) continue;
+    const std::string there = target / point.lexically_relative(folder);
+    std::error_code error;
+    const std::filesystem::file_status kind = std::filesystem::status(point, error);
+    const bool is_folder = std::filesystem::is_directory(kind);
+    if (is_folder && MountOverlay(point, absl::StrCat(changes, "/", index), there).ok()) continue;
+    // What is hidden by another mount, or is closed to root, stays out of sight.
+    if (is_folder || std::filesystem::is_regular_file(kind)) {
+      BindMount(point, there, Copy::kReadOnly).IgnoreError();
     }
   }
+  return absl::OkStatus();
+}
+
+// One /home for all hosts, as on NFS. A declared user's keys must not open the real host.
+absl::Status MakeHomes(const std::vector<std::string>& mounts) {
+  RETURN_IF_ERROR(MakeDirectories(kHomes));
+  // It stays empty if the host has none, or an automounter's.
+  OverlayTree("/home", mounts, absl::StrCat(kDisksFolder, "homes"), kHomes).IgnoreError();
   return absl::OkStatus();
 }
 
@@ -117,6 +122,7 @@ absl::Status SetUpNewDisk() {
 }  // namespace
 
 bool CanBeShared(const std::string& folder) {
+  if (absl::StartsWith(folder, "/dev/shm/")) return true;
   return folder != "/" && folder != "/home" &&
          std::ranges::none_of(kOwnedFolders,
                               [&](const char* own) { return IsWithin(folder, own); });
@@ -124,6 +130,7 @@ bool CanBeShared(const std::string& folder) {
 
 bool IsUsersFolder(const std::string& folder) {
   return CanBeShared(folder) && std::ranges::count(kParentFolders, folder) == 0 &&
+         std::filesystem::path(folder).parent_path() != "/home" &&
          !absl::EndsWith(folder, "/.ssh") &&
          std::ranges::none_of(kSystemFolders,
                               [&](const char* system) { return IsWithin(folder, system); });
@@ -144,18 +151,19 @@ absl::Status Disks::Prepare(const std::vector<std::string>& shared) {
   image_ = CurrentMounts();
   shared_ = {"/tmp", "/var/tmp"};
   for (const std::string& folder : std::set<std::string>(shared.begin(), shared.end())) {
-    if (!IsShared(folder) && !IsWithin(folder, "/home")) shared_.push_back(folder);
+    if (!IsShared(folder)) shared_.push_back(folder);
   }
-  ASSIGN_OR_RETURN(image_mounts_, MountPoints());
+  ASSIGN_OR_RETURN(const std::vector<std::string> mounts, MountPoints());
+  image_mounts_ = mounts;
   std::erase_if(image_mounts_, [&](const std::string& point) {
-    return point == "/" || IsShared(point) ||
-           std::ranges::any_of(kReplacedFolders,
-                               [&](const char* folder) { return IsWithin(point, folder); });
+    return IsShared(point) || std::ranges::any_of(kReplacedFolders, [&](const char* folder) {
+             return IsWithin(point, folder);
+           });
   });
   RETURN_IF_ERROR(MakeDirectories(kStage));
   RETURN_IF_ERROR(MakeDirectories(kDisksFolder, 0700));
   RETURN_IF_ERROR(MakeDevices());
-  return MakeHomes();
+  return MakeHomes(mounts);
 }
 
 bool Disks::IsShared(const std::string& path) const {
@@ -163,31 +171,12 @@ bool Disks::IsShared(const std::string& path) const {
                              [&](const std::string& folder) { return IsWithin(path, folder); });
 }
 
-absl::Status Disks::MountImage(const std::string& name) const {
-  const std::string disk = kDisksFolder + name;
-  RETURN_IF_ERROR(MountOverlay("/", disk, kStage));
-  for (size_t index = 0; index < image_mounts_.size(); ++index) {
-    const std::string& point = image_mounts_[index];
-    std::error_code error;
-    const std::filesystem::file_status kind = std::filesystem::status(point, error);
-    const bool is_folder = std::filesystem::is_directory(kind);
-    if (is_folder && MountOverlay(point, absl::StrCat(disk, "/", index), kStage + point).ok()) {
-      continue;
-    }
-    // What is hidden by another mount, or is closed to root, stays out of sight.
-    if (is_folder || std::filesystem::is_regular_file(kind)) {
-      BindMount(point, kStage + point, Copy::kReadOnly).IgnoreError();
-    }
-  }
-  return absl::OkStatus();
-}
-
 absl::Status Disks::Enter(const std::string& name, const std::string& run_folder) {
   const std::lock_guard lock(mutex_);
   RETURN_IF_ERROR(SwitchMounts(image_));
   if (unshare(CLONE_NEWNS) != 0) return SystemError("cannot create a mount namespace");
   const bool is_new = access((kDisksFolder + name).c_str(), F_OK) != 0;
-  RETURN_IF_ERROR(MountImage(name));
+  RETURN_IF_ERROR(OverlayTree("/", image_mounts_, kDisksFolder + name, kStage));
 
   struct Bind {
     std::string source;

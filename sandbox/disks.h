@@ -1,6 +1,6 @@
 // What keeps set-up steps, users and packages from the real host. The controller and each machine
 // see an overlay of the host's files, whose changes are their own disk, in the sandbox's /run. Only
-// /tmp, /var/tmp, /dev/shm, the homes that exist and the folders named here are the host's own.
+// /tmp, /var/tmp and the folders named here are the host's own.
 #pragma once
 
 #include <map>
@@ -16,7 +16,8 @@ namespace mgmt::sandbox {
 
 // Whether the user may ask for this folder to be shared.
 bool CanBeShared(const std::string& folder);
-// Whether a working directory may be shared: steps write to the system's own folders.
+// Whether a working directory may be shared: steps write to the system's own folders, and users'
+// keys go into their homes.
 bool IsUsersFolder(const std::string& folder);
 
 // Thread-safe.
@@ -41,7 +42,6 @@ class Disks {
   absl::Status Prepare(const std::vector<std::string>& shared);
   // These need mutex_.
   bool IsShared(const std::string& path) const;
-  absl::Status MountImage(const std::string& name) const;
   absl::Status ShareWithRunning(const std::string& folder) const;
 
   // The mount namespace that has the host's own files.

@@ -207,7 +207,7 @@ absl::StatusOr<int> Exec(const Layout& layout, const std::string& node, const st
   }
   RETURN_IF_ERROR(JoinNamespaces(process));
   if (isolated) {
-    RefreshOverlay("/");
+    for (const char* overlay : {"/", "/home"}) RefreshOverlay(overlay);
     RETURN_IF_ERROR(GiveUpHardware());
   }
   RETURN_IF_ERROR(BecomeUser(user));

@@ -73,7 +73,7 @@ absl::Status CreateSandboxNamespaces(const std::string& sibling) {
   if (geteuid() != 0) {
     RETURN_IF_ERROR(sibling.empty() ? CreateUserNamespace() : EnterUserNamespace(sibling));
   }
-  if (unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWUTS | CLONE_NEWPID) != 0) {
+  if (unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWPID) != 0) {
     return SystemError("cannot create namespaces");
   }
   // From here on, no mount of ours reaches the host.
@@ -115,7 +115,7 @@ absl::Status JoinNamespaces(const std::string& process) {
   if (error) return absl::ErrnoToStatus(error.value(), "cannot find the working directory");
   // All are opened first, because /proc changes with the mount namespace.
   std::vector<Fd> handles;
-  for (const char* kind : {"user", "net", "uts", "pid", "mnt"}) {
+  for (const char* kind : {"user", "net", "uts", "ipc", "pid", "mnt"}) {
     if (SharesNamespace(process, kind)) continue;
     const std::string theirs = absl::StrCat(process, "/ns/", kind);
     handles.emplace_back(open(theirs.c_str(), O_RDONLY | O_CLOEXEC));
@@ -155,7 +155,7 @@ absl::Status ProtectKernel() {
 }
 
 absl::Status GiveUpHardware() {
-  for (const int capability : {CAP_SYS_MODULE, CAP_SYS_TIME, CAP_SYS_RAWIO}) {
+  for (const int capability : {CAP_SYS_MODULE, CAP_SYS_BOOT, CAP_SYS_TIME, CAP_SYS_RAWIO}) {
     if (prctl(PR_CAPBSET_DROP, capability) != 0) return SystemError("cannot drop a capability");
   }
   return absl::OkStatus();

@@ -42,7 +42,8 @@ absl::Status MountProc();
 // Makes the kernel's settings in /proc read-only, but for those of the network namespace, and
 // calls GiveUpHardware.
 absl::Status ProtectKernel();
-// The programs that this thread starts cannot load modules, set the clock or reach devices raw.
+// The programs that this thread starts cannot load modules or kernels, set the clock or reach
+// devices raw.
 absl::Status GiveUpHardware();
 
 }  // namespace mgmt::sandbox

@@ -6,10 +6,12 @@ namespace mgmt::sandbox {
 namespace {
 
 TEST_CASE("A working directory is shared unless steps are likely to write there") {
-  for (const char* folder : {"/root/project", "/data", "/etcetera", "/home/ann", "/opt/site"}) {
+  for (const char* folder :
+       {"/root/project", "/data", "/etcetera", "/home/ann/project", "/opt/site"}) {
     CHECK(IsUsersFolder(folder));
   }
-  for (const char* folder : {"/", "/root", "/root/.ssh", "/etc/slurm", "/usr/bin", "/var/lib"}) {
+  for (const char* folder :
+       {"/", "/root", "/root/.ssh", "/home/ann", "/etc/slurm", "/usr/bin", "/var/lib"}) {
     CHECK(!IsUsersFolder(folder));
   }
 }

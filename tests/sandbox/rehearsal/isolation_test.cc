@@ -14,7 +14,7 @@ namespace {
 Words SystemPaths(const std::string& name) {
   Words paths;
   for (const char* folder :
-       {"", "/etc", "/usr/local", "/var/lib", "/opt", "/root", "/srv", "/dev"}) {
+       {"", "/etc", "/usr/local", "/var/lib", "/opt", "/root", "/srv", "/dev", "/dev/shm"}) {
     paths.push_back(absl::StrCat(folder, "/", name));
   }
   return paths;
@@ -37,6 +37,8 @@ void CheckKernelIsOutOfReach(const Sandbox& box, const std::string& node) {
   CHECK(box.Shell(script) == "777");
   CHECK(box.ShellOn(node, script) == "777");
   CHECK(Must(ReadFile(setting)) == before);
+  CHECK(box.ShellOn(node, "readlink /proc/self/ns/ipc") !=
+        std::filesystem::read_symlink("/proc/self/ns/ipc").string());
 }
 
 void CheckWorkingDirectoryIsShared(const Sandbox& box, const std::string& node,
@@ -100,6 +102,27 @@ TEST_CASE("Each host has system folders of its own, which last as long as its di
   const std::string ended = "ls /run/sandbox/disks/*" + second.substr(second.size() - 12);
   CHECK(Eventually([&] { return box.Exec({"sh", "-c", ended}).exit_code != 0; }, kPatience));
   CheckServices(box, first);
+}
+
+TEST_CASE("Of a home that the host has, only a working directory within it is written to") {
+  if (!CanIsolate()) return;
+  const TempDir temp;
+  Must(MakeDirectories(temp / "home/ann/project"));
+  Must(WriteFile(temp / "home/ann/notes", "old\n"));
+  const std::string script = R"(mount --bind "$1/home" /home && cd /home/ann
+box=$1/box
+trap '"$0" down "$box"' EXIT
+"$0" up "$box" --no-slurm
+"$0" exec "$box" -- sh -ec 'mkdir .ssh; cat notes'
+echo new >draft && mv draft notes
+"$0" exec "$box" -- sh -ec 'cat notes; rm notes'
+cd project && "$0" exec "$box" -- touch written)";
+  const std::string program = MGMT_BIN_DIR "/mgmt-sandbox";
+  CHECK(Must(RunChecked({.argv = {"unshare", "--mount", "sh", "-ec", script, program, temp.path()},
+                         .timeout = kPatience})) == "old\nnew\n");
+  CHECK(!std::filesystem::exists(temp / "home/ann/.ssh"));
+  CHECK(std::filesystem::exists(temp / "home/ann/notes"));
+  CHECK(std::filesystem::exists(temp / "home/ann/project/written"));
 }
 
 TEST_CASE("Without isolation the sandbox says so, and no step is applied") {

@@ -64,7 +64,7 @@ absl::Status Attempt::Execute(Command command, const std::string& title) {
     return Annotate(late.ok() ? absl::DeadlineExceededError("its time is up") : late, title);
   }
   if (**code == 0) return absl::OkStatus();
-  const std::string complaint = output_.Complaint();
+  const std::string complaint = surroundings_.quotes_output ? output_.Complaint() : "";
   return absl::UnknownError(
       absl::StrCat(title, " exited with ", **code, complaint.empty() ? "" : ": ", complaint));
 }

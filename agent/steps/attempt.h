@@ -27,6 +27,8 @@ struct Surroundings {
   std::string slurm_conf;
   std::vector<std::string> slurm_bin_dirs;
   std::stop_token stop;
+  // Whether an error repeats the line of the output that explains it. Every user reads a plan's.
+  bool quotes_output = false;
 };
 
 struct Account {

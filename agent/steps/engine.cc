@@ -290,7 +290,8 @@ Surroundings Engine::SurroundingsOf(Origin origin, const std::string& name) cons
                             .service_command = options_.service_command,
                             .node = node_.empty() ? OwnHostName() : node_,
                             .slurm_conf = has_conf ? options_.slurm_conf : own_conf,
-                            .stop = stop_.get_token()};
+                            .stop = stop_.get_token(),
+                            .quotes_output = origin == Origin::kTask};
   if (plan_) {
     const auto& dirs = plan_->spec().slurm_bin_dirs();
     surroundings.slurm_bin_dirs.assign(dirs.begin(), dirs.end());

@@ -1,4 +1,6 @@
 // mgmt setup status and mgmt setup output
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "client/connection.h"
 #include "client/output.h"
@@ -12,7 +14,7 @@ namespace {
 constexpr char kSetupStatusDetails[] =
     R"(A step shows as drift on a host that was in service when the step was added or
 changed. `mgmt nodes reconfigure` runs it there, and `mgmt setup rerun` on the
-controller.)";
+controller. `mgmt setup output` shows administrators why a step has failed.)";
 
 constexpr char kSetupOutputDetails[] =
     R"(Secrets are blanked. For a node that failed the step and is gone, mgmtd has the
@@ -50,6 +52,11 @@ absl::Status ShowSetupStatus(const Invocation& invocation) {
         std::pair("Agents that are not connected", status.unreachable()),
         std::pair("Agents that have yet to answer the last change", status.behind())}) {
     if (!nodes.empty()) PrintSection(title, {nodes});
+  }
+  const auto has_failed = [](const auto& step) { return step.state() == "failed"; };
+  if (!failures.empty() || std::ranges::any_of(status.steps(), has_failed)) {
+    PrintLine("");
+    PrintLine("For the cause, see `mgmt setup output STEP` with --nodes or --controller.");
   }
   return absl::OkStatus();
 }

@@ -52,7 +52,8 @@ void AddLoginTypes(const Document& from, TypeSet& types) {
 }
 
 void CheckSite(const Document& fresh, const Document& old, const std::set<std::string>& given,
-               const v1::ClusterFile& fleet, const Stored& stored, Declared& declared) {
+               const v1::ClusterFile& fleet, const Lookups& lookups, const Stored& stored,
+               Declared& declared) {
   declared.site = stored.site;
   for (const char* section : kSiteSections) {
     if (!given.contains(section)) continue;
@@ -68,7 +69,8 @@ void CheckSite(const Document& fresh, const Document& old, const std::set<std::s
       .fleet = fleet,
       .given = given,
       .root_of = [&](const std::string& name) { return (given.contains(name) ? fresh : old).root; },
-      .notes = declared.notes};
+      .notes = declared.notes,
+      .slurm_settings = lookups.slurm};
   for (const auto each : {CheckPeople, CheckSlurm, CheckSlurmRoles, CheckAccounting, CheckSetup}) {
     each(check);
   }
@@ -100,7 +102,7 @@ absl::StatusOr<Declared> CheckSections(const Document& fresh, const Document& ol
   }
   v1::ClusterFile fleet = types.ToFile();
   *fleet.mutable_clusters() = of_clusters.file.clusters();
-  CheckSite(fresh, old, given, fleet, stored, declared);
+  CheckSite(fresh, old, given, fleet, lookups, stored, declared);
   RETURN_IF_ERROR(problems.ToStatus());
   RETURN_IF_ERROR(types.Complete(lookups, stored, declared));
   RETURN_IF_ERROR(problems.ToStatus());

@@ -11,6 +11,10 @@
 #include "daemon/config/stored.h"
 #include "mgmt/v1/resources.pb.h"
 
+namespace mgmt::v1 {
+class SlurmSettings;
+}
+
 namespace mgmt::config {
 
 // A marketplace listing, as one compartment sees it.
@@ -50,6 +54,8 @@ struct Lookups {
   std::function<absl::StatusOr<std::string>(const Listing&)> resolve;
   // Those of the offer's zone. `free_hosts` includes the hosts that the offer's cluster has.
   std::function<absl::StatusOr<std::vector<v1::Fabric>>(const v1::Offer&)> fabrics;
+  // Where the controller has Slurm's files, which steps must spare. May be null.
+  const v1::SlurmSettings* slurm = nullptr;
 };
 
 // Checks the file together with the stored sections that it leaves out. Fills in names, positions,

@@ -9,6 +9,10 @@
 #include "daemon/config/place.h"
 #include "mgmt/v1/cluster_file.pb.h"
 
+namespace mgmt::v1 {
+class SlurmSettings;
+}
+
 namespace mgmt::config {
 
 inline constexpr size_t kLargestSource = 1 << 20;
@@ -29,6 +33,8 @@ class SiteCheck {
   const std::function<Place(const std::string& section)> root_of;
   // What the administrator should know about a section that is given.
   std::vector<std::string>& notes;
+  // The daemon's. May be null.
+  const v1::SlurmSettings* slurm_settings = nullptr;
 
   Place At(const std::string& section) const { return root_of(section).At(section); }
 

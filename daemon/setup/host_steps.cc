@@ -4,7 +4,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "daemon/config/setup/steps.h"
 #include "daemon/setup/compile.h"
@@ -13,9 +12,6 @@
 namespace mgmt {
 namespace setup {
 namespace {
-
-// A shorter line of a secret would be blanked where it stands by chance.
-constexpr size_t kShortestSecretLine = 8;
 
 // Editors end a file with a line break, which is no part of a password.
 std::string SecretVariable(v1::HostStep& step, const std::string& path) {
@@ -163,10 +159,6 @@ std::string TakeSecret(v1::HostStep& step, const std::string& path) {
     return "";
   }
   step.add_secrets(std::string(text));
-  for (absl::string_view line : absl::StrSplit(text, '\n')) {
-    line = absl::StripAsciiWhitespace(line);
-    if (line != text && line.size() >= kShortestSecretLine) step.add_secrets(std::string(line));
-  }
   return *content;
 }
 

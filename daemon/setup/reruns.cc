@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/types/span.h"
@@ -49,6 +50,8 @@ std::string HoldAfter(const RerunTarget& target, const v1::NodeTaskResult* resul
   for (const v1::StepReport& step : report.steps()) {
     const bool ran = std::ranges::count(target.steps, step.name()) > 0;
     if (ran || before.empty() || step.state() == v1::StepReport::DONE) continue;
+    // An interrupted rerun has left it running.
+    if (step.state() == v1::StepReport::RUNNING) return before;
     const std::string reason = kFailedHold + step.name();
     if (step.state() == v1::StepReport::FAILED || reason == before) return reason;
   }
@@ -229,17 +232,35 @@ absl::Status RefuseBusyNodes(const std::vector<RerunTarget>& targets, const View
 
 }  // namespace
 
-absl::Status RerunSteps(const Parts& parts, const v1::RerunStepsRequest& request,
-                        const std::string& actor, const DeliverResults& deliver) {
+absl::Status Reruns::Claim(const std::vector<std::string>& hosts) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> taken = hosts;
+  std::erase_if(taken, [&](const std::string& host) { return !claimed_.contains(host); });
+  if (!taken.empty()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "another rerun has ", OneLine(FoldHostlist(taken)), ", so no step was run. Wait for it"));
+  }
+  claimed_.insert(hosts.begin(), hosts.end());
+  return absl::OkStatus();
+}
+
+void Reruns::Release(const std::vector<std::string>& hosts) {
+  const std::scoped_lock lock(mutex_);
+  for (const std::string& host : hosts) claimed_.erase(host);
+}
+
+absl::Status Reruns::Run(const v1::RerunStepsRequest& request, const std::string& actor,
+                         const DeliverResults& deliver) {
   if (request.timeout_ms() < 0 || request.fanout() < 0 || request.max_failures() < 0) {
     return absl::InvalidArgumentError("the timeout, fan-out and failures must not be negative");
   }
-  clusters::SharedSnapshot now = parts.loop.engine().snapshot();
-  ASSIGN_OR_RETURN(const std::vector<RerunTarget> targets, ChooseReruns(parts, request, now->view));
+  clusters::SharedSnapshot now = parts_.loop.engine().snapshot();
+  ASSIGN_OR_RETURN(const std::vector<RerunTarget> targets,
+                   ChooseReruns(parts_, request, now->view));
   if (!request.has_selector()) {
-    RETURN_IF_ERROR(parts.agents.ManagedController());
+    RETURN_IF_ERROR(parts_.agents.ManagedController());
   } else if (!request.force()) {
-    ASSIGN_OR_RETURN(now, clusters::ReadSlurmFor(v1::REFUSE, parts.loop));
+    ASSIGN_OR_RETURN(now, clusters::ReadSlurmFor(v1::REFUSE, parts_.loop));
     RETURN_IF_ERROR(RefuseBusyNodes(targets, now->view));
   }
   v1::RunOnNodesResponse first;
@@ -252,18 +273,20 @@ absl::Status RerunSteps(const Parts& parts, const v1::RerunStepsRequest& request
     deliver(first);
     return absl::OkStatus();
   }
+  const std::vector<std::string> hosts(first.nodes().begin(), first.nodes().end());
+  RETURN_IF_ERROR(Claim(hosts));
+  const absl::Cleanup release = [&] { Release(hosts); };
   const std::string text = "rerun " + OneLine(absl::StrJoin(steps, ", "), 300);
   const auto record = [&](const std::string& reason, const std::string& message) {
-    return parts.loop.Execute(actor, [&](Context& context) {
-      context.Note(reason, message)
-          .set_node(FoldHostlist({first.nodes().begin(), first.nodes().end()}));
+    return parts_.loop.Execute(actor, [&](Context& context) {
+      context.Note(reason, message).set_node(FoldHostlist(hosts));
       return absl::OkStatus();
     });
   };
   RETURN_IF_ERROR(record("TaskStarted", text));
   // Hosts then have the plans from which the steps were chosen.
-  parts.agents.RefreshHosts();
-  Rollout rollout(parts, request, deliver);
+  parts_.agents.RefreshHosts();
+  Rollout rollout(parts_, request, deliver);
   const absl::Status status = deliver(first) ? rollout.Run(targets) : absl::OkStatus();
   record("TaskEnded",
          absl::StrCat("succeeded on ", rollout.succeeded(), " of ", targets.size(), ": ", text))

@@ -80,7 +80,7 @@ absl::Status ReadOutputs(const Parts& parts, v1::ReadStepOutputRequest request,
 
 class StepsService : public v1::Steps::Service {
  public:
-  explicit StepsService(const Parts& parts) : parts_(parts) {}
+  explicit StepsService(const Parts& parts) : parts_(parts), reruns_(parts) {}
 
   grpc::Status GetSetupStatus(grpc::ServerContext* call, const v1::GetSetupStatusRequest*,
                               v1::SetupStatus* response) override {
@@ -109,12 +109,13 @@ class StepsService : public v1::Steps::Service {
   grpc::Status RerunSteps(grpc::ServerContext* call, const v1::RerunStepsRequest* request,
                           ResultStream* stream) override {
     return parts_.Serve(call, Permission::kAdminister, [&](const std::string& actor) {
-      return setup::RerunSteps(parts_, *request, actor, DeliveryTo(*call, *stream));
+      return reruns_.Run(*request, actor, DeliveryTo(*call, *stream));
     });
   }
 
  private:
   const Parts& parts_;
+  Reruns reruns_;
 };
 
 }  // namespace

@@ -64,7 +64,7 @@ TEST_CASE("A failed step keeps slurmd from starting, is named, and tells no secr
   rig.steps[1].add_secrets("hunter2");
   CHECK(rig.StartAgent().manages_host());
   rig.SendAll();
-  CHECK(rig.AwaitProgress() == "step b: the script exited with 1: key [secret]");
+  CHECK(rig.AwaitProgress() == "step b: the script exited with 1");
   REQUIRE(StatesOf(rig.host) == "a:DONE b:FAILED");
   CHECK_CONTAINS(rig.host.steps(1).output(), "key [secret]\n");
   CHECK(rig.Pid("munged") == 0);

@@ -1,5 +1,6 @@
 #include "absl/strings/str_join.h"
 #include "base/files.h"
+#include "mgmt/v1/settings.pb.h"
 #include "tests/setup/declared_steps.h"
 
 namespace mgmt::testing {
@@ -55,6 +56,7 @@ TEST_CASE("A bad step is refused with its line, its key and the cause") {
       {"- {name: a, omnia: {}}", "manager_ips: is required"},
       {"- {name: a, omnia: {manager_ips: 'n[1-'}}", "16: manager_ips:"},
       {"- {name: a, omnia: {manager_ips: m, omnia_username: root}}", "is another user"},
+      {"- {name: a, omnia: {manager_ips: m}}\nusers: [{name: ada, uid: 9810}]", "of the user ada"},
       {"- {name: a, queues: cpu, omnia: {manager_ips: m, compute_ips: c}}", "with compute_ips"},
   };
   for (const auto& [steps, cause] : cases) {
@@ -63,6 +65,34 @@ TEST_CASE("A bad step is refused with its line, its key and the cause") {
     CHECK_CONTAINS(refusal, cause);
     CHECK(refusal.starts_with("c.yaml:1"));
     CHECK(!absl::StrContains(refusal, "\n"));
+  }
+}
+
+TEST_CASE("No step writes Slurm's files, wherever the controller has them") {
+  const TempDir dir;
+  Must(MakeDirectories(dir / "etc"));
+  std::filesystem::create_directory_symlink(dir / "etc", dir / "link");
+  Must(WriteFile(dir / "nodes.inc", "NodeName=old\n"));
+  Must(WriteFile(dir / "etc/site.conf", absl::StrCat("StateSaveLocation=", dir / "state",
+                                                     "\nInclude ", dir / "nodes.inc", "\n")));
+  v1::SlurmSettings settings;
+  settings.set_conf(dir / "etc/site.conf");
+  settings.set_managed_dir(dir / "ours");
+  const auto verdict = [&](const char* file) {
+    const std::string step =
+        absl::StrCat("- {name: a, file: {content: x, path: ", dir / file, "}}");
+    return config::ReadClusterFile("c.yaml", WithSteps(step),
+                                   {.describe = config::DescribeKnownShape, .slurm = &settings})
+        .status();
+  };
+  for (const char* file : {"etc/site.conf", "etc/gres.conf", "link/cgroup.conf", "nodes.inc",
+                           "ours/hook", "state/job_state"}) {
+    CAPTURE(file);
+    CHECK_CONTAINS(std::string(verdict(file).message()), "c.yaml:16: path: " + (dir / file));
+  }
+  for (const char* file : {"etc/nhc.conf", "etc/prolog.sh", "gres.conf", "stately"}) {
+    CAPTURE(file);
+    CHECK(verdict(file).ok());
   }
 }
 

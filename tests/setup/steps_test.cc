@@ -29,6 +29,7 @@ setup:
     script: |
       echo "token $TOKEN"
       test ! -e @/fail
+      while test -e @/linger; do sleep 0.1; done
       echo "$LEVEL" >>/etc/site-test-order
   - name: play
     roles: [login]
@@ -85,6 +86,9 @@ void CheckInventories(const SetupSite& box) {
 }
 
 void CheckChangedSteps(const SetupSite& box) {
+  const std::string clash = "setup: [{name: a, file: {content: x, path: $SLURM_CONF}}]";
+  CHECK_CONTAINS(box.Shell("echo \"" + clash + "\" >clash; ! mgmt plan -f clash 2>&1"),
+                 "is one of Slurm's files");
   box.Write("motd", "second\n");
   box.Declare(absl::StrReplaceAll(kSiteSteps, {{"LEVEL: one", "LEVEL: two"}}));
   box.AwaitHosts("tune", "drift", "controller,n-[1-3]");
@@ -142,6 +146,17 @@ void CheckFailedRerun(const SetupSite& box) {
   CHECK(box.Run({"srun", "-w", "n-1", "tail", "-1", "/etc/site-test-order"}) == "two");
 }
 
+void CheckOverlappingReruns(const SetupSite& box) {
+  box.Write("linger");
+  box.Shell("(mgmt nodes reconfigure --nodes n-2 --step tune; echo $? >ended) >rerun.log 2>&1 &");
+  box.AwaitHosts("tune", "running", "n-2");
+  CHECK_CONTAINS(box.Try("nodes reconfigure --nodes n-[1-2] --step motd").err,
+                 "another rerun has n-2");
+  CHECK_CONTAINS(box.NodeReason("n-2"), "setup: steps are running again");
+  box.Shell("rm linger");
+  CHECK(Eventually([&] { return box.Exec({"cat", "ended"}).out == "0\n"; }, kPatience));
+}
+
 void CheckSecretIsNowhere(const SetupSite& box) {
   box.Shell(R"(mkdir shown && cd shown
 mgmt export >export; mgmt plan -f ../cluster.yaml >plan 2>&1; mgmt events --last 1000 >events
@@ -168,6 +183,7 @@ TEST_CASE("Steps set new hosts up, and reach live ones by themselves only as fil
   CheckChangedSteps(box);
   CheckRefusedReruns(box);
   CheckFailedRerun(box);
+  CheckOverlappingReruns(box);
   CheckSecretIsNowhere(box);
   for (const char* path : {"/site-test", "/etc/site-test-motd", "/etc/site-test-order"}) {
     CHECK(!std::filesystem::exists(path));
@@ -205,6 +221,9 @@ setup:
     CHECK(Eventually([&] { return std::ranges::any_of(box.Events("StepFailed"), names_step); },
                      kPatience));
   }
+  const std::string for_all = box.Shell(
+      "mgmt status; mgmt setup status; mgmt events --last 1000; scontrol show job; sinfo -R; true");
+  CHECK(!absl::StrContains(for_all, "no such card"));
   CHECK(box.JobState(fixed) == "PENDING");
   CHECK(box.Events("Joined").empty());
   CHECK(!std::filesystem::exists(box.Path("ran")));

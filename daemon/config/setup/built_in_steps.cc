@@ -166,6 +166,10 @@ void CheckOmniaStep(const SiteCheck& check, const Place& step_place, v1::StepSpe
   if (!omnia.has_sudo()) omnia.set_sudo(true);
   CheckRange(place, "slurm_uid", omnia.slurm_uid(), 1, 999'999'999);
   CheckRange(place, "omnia_uid", omnia.omnia_uid(), 1, 999'999'999);
+  for (const v1::UserSpec& other : check.site.users()) {
+    if (other.uid() != omnia.omnia_uid()) continue;
+    place.Refuse("omnia_uid", absl::StrCat(other.uid(), " is the uid of the user ", other.name()));
+  }
   CheckDefaulted(place, "repository", *omnia.mutable_repository(),
                  "https://github.com/dell/omnia.git", kGitSource);
   CheckDefaulted(place, "version", *omnia.mutable_version(), "v1.3", kReleaseName);

@@ -28,6 +28,6 @@ void TakeStepSecret(const SiteCheck& check, const Place& map, absl::string_view 
                     const std::string& path);
 
 // Why no step may write the file, or empty.
-std::string WhyPathIsTaken(const std::string& path, const v1::Site& site);
+std::string WhyPathIsTaken(const std::string& path, const SiteCheck& check);
 
 }  // namespace mgmt::config

@@ -45,7 +45,7 @@ void CheckFileStep(const SiteCheck& check, const Place& place, v1::StepSpec::Fil
   Require(place, "path", file.path());
   if (file.path().ends_with('/')) place.Refuse("path", "must name a file, not a folder");
   CheckPathOnHost(place, "path", *file.mutable_path());
-  if (const std::string why = WhyPathIsTaken(file.path(), check.site); !why.empty()) {
+  if (const std::string why = WhyPathIsTaken(file.path(), check); !why.empty()) {
     place.Refuse("path", absl::StrCat(file.path(), " ", why));
   }
   const int origins = file.has_content() + !file.source().empty() + !file.secret_file().empty();

@@ -76,6 +76,11 @@ absl::Status SiteChange::Preview(const v1::Site& site, const Resources& before,
       if (!Touches({"accounting"})) continue;
       removals_.push_back(each);
       removed.push_back(each.kind + " " + each.name);
+      if (options.confirmed && !options.confirmed->contains(removed.back())) {
+        return absl::AbortedError(absl::StrCat("accounting has changed since the question, and ",
+                                               removed.back(),
+                                               " would go unconfirmed; run the command again"));
+      }
     } else {
       accounting_differs_ = true;
     }

@@ -103,6 +103,9 @@ TEST_CASE("Now keeps its meaning until the reservation's start is edited") {
   CHECK(anchor("duration: 5", "duration: 9") == "2020-01-01T00:00:00Z");
   CHECK(anchor("now", "now+1") > "2021");
   CHECK(anchor("now", "2030-01-01").empty());
+  // As in an exported file.
+  CHECK(anchor("now", "now+1, declared_at: '2020-01-01T00:00:00Z'") > "2021");
+  CHECK(anchor("now", "now, declared_at: '2019-01-01T00:00:00Z'") == "2020-01-01T00:00:00Z");
 }
 
 TEST_CASE("A limit that is no longer declared is said to stay") {

@@ -1,3 +1,6 @@
+#include <pwd.h>
+#include <unistd.h>
+
 #include "absl/time/clock.h"
 #include "providers/slurm/accounting/differences.h"
 #include "tests/accounting/accounted_slurm.h"
@@ -56,11 +59,12 @@ TEST_CASE("A reservation that Slurm has moved on is left alone") {
 
 TEST_CASE("Reservations are made, mended, imported and pruned, without any slurmdbd") {
   const AccountedSlurm rig(AccountedSlurm::Start::kSlurmctld);
+  const std::string me = getpwuid(geteuid())->pw_name;
   const v1::Site site = SiteOf(R"(
 accounting:
   reservations:
-    maint: {start_time: now, duration: '02:00:00', users: [root], nodes: ALL,
-            flags: [maint, ignore_jobs]}
+    maint: {start_time: now, duration: '02:00:00', nodes: ALL, flags: [maint, ignore_jobs],
+            users: [)" + me + R"(]}
     nightly: {start_time: 2020-01-01T22:00, end_time: 2020-01-01T23:30, timezone: UTC, users: root,
               nodes: 'n3,n2', flags: [DAILY, OVERLAP]}
     ahead: {start_time: now+5hours, duration: 30, accounts: physics, node_cnt: 1, features: fast,
@@ -88,6 +92,16 @@ accounting:
                                 "update reservation nightly: nodes"});
   CHECK(rig.Sync(site) == Lines{});
   CHECK_CONTAINS(shown("maint"), "Accounts=other ");
+
+  // Slurm would end a job at the declared time.
+  const uint32_t job =
+      rig.slurm.Submit("true", {"--reservation=maint", "--account=other", "--hold"});
+  rig.Run("scontrol update ReservationName=maint Duration=300");
+  CHECK(rig.Sync(site) == Lines{});
+  CHECK(rig.Plan(site).notes.at(0) ==
+        "reservation maint keeps its later end for as long as it has jobs");
+  rig.Run(absl::StrCat("scancel ", job));
+  CHECK(rig.Sync(site) == Lines{"update reservation maint: end_time"});
 
   v1::Site imported;
   *imported.mutable_accounting() = testing::Must(Import(rig.commands));

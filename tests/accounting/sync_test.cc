@@ -2,6 +2,8 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "absl/strings/str_join.h"
 #include "daemon/config/cluster_file.h"
 #include "tests/accounting/accounted_slurm.h"
@@ -175,6 +177,10 @@ accounting:
   CHECK(LinesOf(plan) == Lines{"remove qos done", "remove account old", "remove account spare",
                                "remove user " + me + " under old"});
   CHECK_CONTAINS(absl::StrJoin(plan.notes, "\n"), "account busy is not removed: it has jobs");
+  const AccountingSynced bare = rig.Plan("accounting: {prune: true, accounts: {busy: }}");
+  CHECK(LinesOf(bare) == LinesOf(plan));
+  CHECK_CONTAINS(absl::StrJoin(bare.notes, "\n"),
+                 "qos of account busy is not removed: it has jobs");
   // An account stays with a member whose removal was not agreed to.
   rig.Try(SiteOf(kNothing), false, {plan.changes.at(1), plan.changes.at(2)});
   CHECK(rig.List("account format=Account") == Lines{"busy", "old", "root"});
@@ -205,6 +211,31 @@ accounting:
         Lines{"root|root|normal", "root||normal", "spare|carol|theirs", "spare||theirs"});
   CHECK(rig.List("qos format=Name") == Lines{"done", "held", "normal", "theirs"});
   CHECK(history() == record);
+}
+
+TEST_CASE("A removal takes nothing along that has a like name", "[history]") {
+  const AccountedSlurm rig;
+  rig.Sync(R"(
+accounting:
+  clusters: {other: }
+  accounts: {ml-ops: , ml_ops: , work: , far-off on other: , far_off: , both: , both on other: }
+  users: {a.b under ml-ops: , a_b under ml-ops: , c under ml-ops partition work: , d under both: ,
+          d under both on other: }
+)");
+  // What went along would be made again if it were declared, so here it is not.
+  rig.Prune(R"(
+accounting:
+  accounts: {ml_ops: {ensure: absent}, work: {ensure: absent}, far_off: {ensure: absent},
+             both: {ensure: absent}}
+  users: {a_b under ml-ops: {ensure: absent}, d under both: {ensure: absent}}
+)");
+  const Lines left = rig.List("assoc format=Cluster,Account,User,Partition");
+  for (const char* row :
+       {"test|ml-ops|a.b|", "test|ml-ops|c|work", "other|far-off||", "other|both|d|"}) {
+    CAPTURE(row);
+    CHECK(std::ranges::count(left, row) == 1);
+  }
+  CHECK(rig.List("assoc cluster=test account=both").empty());
 }
 
 TEST_CASE("One bad entry is named and stops only itself") {

@@ -266,19 +266,21 @@ class AccountingChecker {
   Id id_{};
 };
 
-// Fixes what `now` means, for as long as a reservation's start_time stays as it is.
-void AnchorReservations(const SiteCheck& check, const acct::Declaration& declared) {
+// Fixes what `now` means, for as long as a reservation's start_time stays as it is. An exported
+// file that is edited still has the old moment, so the file's counts only where none is stored.
+void AnchorReservations(const SiteCheck& check, const acct::Declaration& declared, absl::Time now) {
   for (const auto& [id, schedule] : declared.schedules) {
     v1::AccountingReservation& reservation =
         *check.site.mutable_accounting()->mutable_reservations(declared.origins.at(id).index);
-    if (!schedule.anchored || !reservation.declared_at().empty()) continue;
-    reservation.set_declared_at(
-        absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", schedule.declared_at, absl::UTCTimeZone()));
+    if (!schedule.anchored) continue;
+    const std::string present = absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", now, absl::UTCTimeZone());
+    if (reservation.declared_at().empty()) reservation.set_declared_at(present);
     for (const v1::AccountingReservation& old : check.before.accounting().reservations()) {
-      if (old.key() == reservation.key() && old.start_time() == reservation.start_time() &&
-          old.ensure() != "absent" && !old.declared_at().empty()) {
-        reservation.set_declared_at(old.declared_at());
+      if (old.key() != reservation.key() || old.ensure() == "absent" || old.declared_at().empty()) {
+        continue;
       }
+      reservation.set_declared_at(old.start_time() == reservation.start_time() ? old.declared_at()
+                                                                               : present);
     }
   }
 }
@@ -317,7 +319,7 @@ void CheckAccounting(const SiteCheck& check) {
   const acct::Declaration declared = acct::Declare(check.site, LocalClusterOf(check.site), now);
   AccountingChecker(check, declared).Run();
   if (!declared.problems.empty()) return;
-  AnchorReservations(check, declared);
+  AnchorReservations(check, declared, now);
   if (check.given.contains("accounting") || check.given.contains("users")) {
     NoteWhatIsLeft(check, declared, now);
   }

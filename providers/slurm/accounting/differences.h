@@ -20,6 +20,10 @@ std::vector<Step> StepsFor(const Declaration& declared, const Entries& live, abs
 // Whether a declared reservation has had its time, or was ended early as its flags allow.
 bool IsOver(const Schedule& schedule, bool exists, absl::Time now);
 
+// Whether the step brings forward the end of a reservation that has begun. Slurm ends its jobs
+// then.
+bool CutsShort(const Step& step, const Entries& live, absl::Time now);
+
 struct Removal {
   Id id;
   // The properties to reset. Without any, the entry goes.

@@ -78,7 +78,8 @@ absl::StatusOr<v1::AccountingSpec> Import(const Commands& commands) {
   ASSIGN_OR_RETURN(const LocalCluster local, ReadLocalCluster(commands));
   ASSIGN_OR_RETURN(Entries entries, ReadReservations(commands));
   if (local.has_slurmdbd) {
-    ASSIGN_OR_RETURN(Live live, ReadDatabase(commands, {local.name}, /*with_coordinators=*/true));
+    ASSIGN_OR_RETURN(Live live,
+                     ReadDatabase(commands, {local.name}, [](const std::string&) { return true; }));
     entries.merge(live.entries);
   }
   const std::string federation = ValueOf(entries, ClusterId(local.name), "federation");

@@ -1,13 +1,14 @@
 // Reads what Slurm has. UNAVAILABLE when it does not answer.
 #pragma once
 
-#include <map>
+#include <functional>
 #include <set>
 #include <string>
 #include <utility>
 
 #include "absl/status/statusor.h"
 #include "providers/slurm/accounting/entries.h"
+#include "providers/slurm/accounting/lineages.h"
 #include "providers/slurm/commands.h"
 
 namespace mgmt::slurm::accounting {
@@ -32,9 +33,12 @@ struct Live {
   std::set<std::string> tres;
 };
 
-// Users have their shared properties only on `clusters`. Coordinators cost a query for each user.
+// Users have their shared properties only on `clusters`. A property whose key is not `wanted` may
+// be missing: resources and QOS lists cost sacctmgr a further call, and coordinators a query per
+// user.
+using Wanted = std::function<bool(const std::string& key)>;
 absl::StatusOr<Live> ReadDatabase(const Commands& commands, const std::set<std::string>& clusters,
-                                  bool with_coordinators);
+                                  const Wanted& wanted);
 
 // Beside the properties, those of `all_nodes`, `named_nodes` and `some_cores` that hold.
 absl::StatusOr<Entries> ReadReservations(const Commands& commands);
@@ -47,15 +51,13 @@ struct Uses {
   std::set<std::string> qos;
   std::set<std::string> reservations;
   std::set<std::string> licenses;
-  // See ReadLineages.
-  std::map<Id, std::set<std::string>> lineages;
+  Lineages lineages;
 };
 
 // Without the lineages.
 absl::StatusOr<Uses> ReadUses(const Commands& commands);
 
-// The accounts whose deletion would take each association along. Since 23.11 that goes by a stored
-// path, which Slurm fails to renew for the users of a moved account's sub-accounts.
-absl::StatusOr<std::map<Id, std::set<std::string>>> ReadLineages(const Commands& commands);
+// Empty before 23.11.
+absl::StatusOr<Lineages> ReadLineages(const Commands& commands);
 
 }  // namespace mgmt::slurm::accounting

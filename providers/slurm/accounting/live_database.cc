@@ -21,7 +21,8 @@ constexpr size_t kColumnWidth = 1024;
 
 using Row = std::vector<std::string>;
 
-// One `sacctmgr list`. Each call to slurmdbd waits some 80 ms for TCP, so all run at once.
+// One `sacctmgr list`. On 22.05 each of its two or three calls to slurmdbd waits 88 ms for TCP's
+// delayed acknowledgements, so all listings run at once.
 class Listing {
  public:
   // A row has `names`, and then the properties. A text may hold any byte, so a listing with one
@@ -100,19 +101,15 @@ class Listing {
   std::future<absl::StatusOr<Output>> output_;
 };
 
-std::vector<const Property*> Columns(Kind kind, Property::Scope scope = Property::Scope::kEntry) {
+// With `tres`, those that name resources. They get a listing of their own, since a QOS list and
+// they each cost sacctmgr one more call.
+std::vector<const Property*> Columns(Kind kind, const Wanted& wanted, bool tres = false) {
   std::vector<const Property*> columns;
   for (const Property& property : PropertiesOf(kind)) {
-    if (property.scope == scope && property.type != kTres) columns.push_back(&property);
-  }
-  return columns;
-}
-
-// They cost sacctmgr one more call, and so get a listing of their own.
-std::vector<const Property*> TresColumns(Kind kind) {
-  std::vector<const Property*> columns;
-  for (const Property& property : PropertiesOf(kind)) {
-    if (property.type == kTres) columns.push_back(&property);
+    if (property.scope == Property::Scope::kEntry && (property.type == kTres) == tres &&
+        (wanted(property.key) || property.key == "parent_name")) {
+      columns.push_back(&property);
+    }
   }
   return columns;
 }
@@ -193,26 +190,33 @@ absl::Status TakeUsers(Listing& listing, const std::string& cluster, Live& live)
 }  // namespace
 
 absl::StatusOr<Live> ReadDatabase(const Commands& commands, const std::set<std::string>& clusters,
-                                  bool with_coordinators) {
-  Listing qos(commands, {"qos"}, {"Name"}, Columns(Kind::kQos));
-  Listing qos_tres(commands, {"qos"}, {"Name"}, TresColumns(Kind::kQos));
+                                  const Wanted& wanted) {
+  const Wanted all = [](const std::string&) { return true; };
   const Row association = {"Cluster", "Account", "User", "Partition"};
   Listing associations(commands, {"assoc", "WOPLimits", "WithRawQOSLevel"}, association,
-                       Columns(Kind::kAccount));
-  Listing association_tres(commands, {"assoc", "WOPLimits", "WOPInfo"}, association,
-                           TresColumns(Kind::kAccount));
+                       Columns(Kind::kAccount, wanted));
+  Listing qos(commands, {"qos"}, {"Name"}, Columns(Kind::kQos, wanted));
+  std::map<Kind, Listing> limits;
+  if (const auto columns = Columns(Kind::kAccount, wanted, /*tres=*/true); !columns.empty()) {
+    limits.try_emplace(Kind::kAccount, commands, Row{"assoc", "WOPLimits", "WOPInfo"}, association,
+                       columns);
+  }
+  if (const auto columns = Columns(Kind::kQos, wanted, /*tres=*/true); !columns.empty()) {
+    limits.try_emplace(Kind::kQos, commands, Row{"qos"}, Row{"Name"}, columns);
+  }
   Listing tres(commands, {"tres"}, {"Type", "Name"});
-  Listing members(commands, {"cluster"}, {"Cluster"}, Columns(Kind::kCluster));
+  Listing members(commands, {"cluster"}, {"Cluster"}, Columns(Kind::kCluster, all));
   Listing federations(commands, {"federation"}, {"Federation"});
-  Listing accounts(commands, {"account"}, {"Account"},
-                   Columns(Kind::kAccount, Property::Scope::kDatabase));
-  Listing licenses(commands, {"resource"}, {"Name", "Server"}, Columns(Kind::kLicense));
+  Listing accounts(
+      commands, {"account"}, {"Account"},
+      {&PropertyOf(Kind::kAccount, "description"), &PropertyOf(Kind::kAccount, "organization")});
+  Listing licenses(commands, {"resource"}, {"Name", "Server"}, Columns(Kind::kLicense, all));
   Listing shares(commands, {"resource", "WithClusters"}, {"Name", "Server", "Cluster", "Allowed"});
   std::map<std::string, Listing> users;
   for (const std::string& cluster : clusters) {
     users.try_emplace(cluster, commands,
-                      with_coordinators ? Row{"user", "WithCoord", "cluster=" + cluster}
-                                        : Row{"user", "cluster=" + cluster},
+                      wanted("coordinator") ? Row{"user", "WithCoord", "cluster=" + cluster}
+                                            : Row{"user", "cluster=" + cluster},
                       Row{"User", "Coordinators"},
                       std::vector{&PropertyOf(Kind::kUser, "default_account"),
                                   &PropertyOf(Kind::kUser, "admin_level")});
@@ -229,8 +233,7 @@ absl::StatusOr<Live> ReadDatabase(const Commands& commands, const std::set<std::
   RETURN_IF_ERROR(TakeEntries(licenses, Kind::kLicense, live));
   RETURN_IF_ERROR(TakeAssociations(associations, accounts, live));
   RETURN_IF_ERROR(TakeEntries(qos, Kind::kQos, live));
-  RETURN_IF_ERROR(TakeTres(qos_tres, Kind::kQos, live));
-  RETURN_IF_ERROR(TakeTres(association_tres, Kind::kAccount, live));
+  for (auto& [kind, listing] : limits) RETURN_IF_ERROR(TakeTres(listing, kind, live));
   for (auto& [cluster, listing] : users) {
     if (!live.entries.contains(ClusterId(cluster))) continue;
     RETURN_IF_ERROR(TakeUsers(listing, cluster, live));
@@ -244,19 +247,13 @@ absl::StatusOr<Live> ReadDatabase(const Commands& commands, const std::set<std::
   return live;
 }
 
-absl::StatusOr<std::map<Id, std::set<std::string>>> ReadLineages(const Commands& commands) {
-  std::map<Id, std::set<std::string>> lineages;
+absl::StatusOr<Lineages> ReadLineages(const Commands& commands) {
   ASSIGN_OR_RETURN(const Version version, commands.ReadVersion());
+  Lineages lineages(/*takes_partitions=*/version < Version{24, 5, 4});
   if (version < Version{23, 11}) return lineages;
   Listing listing(commands, {"assoc"}, {"Cluster", "Account", "User", "Partition", "Lineage"});
   ASSIGN_OR_RETURN(const std::vector<Row> rows, listing.Rows());
-  for (const Row& row : rows) {
-    // Such as /science/physics/0-alice/gpu/.
-    const std::string path = Lower(row[4]);
-    lineages[AssociationId(row)] =
-        absl::StrSplit(absl::string_view(path).substr(0, path.find("/0-" + Lower(row[2]) + "/")),
-                       '/', absl::SkipEmpty());
-  }
+  for (const Row& row : rows) lineages.Add(AssociationId(row), Lower(row[4]));
   return lineages;
 }
 

@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "providers/slurm/accounting/differences.h"
 
@@ -32,6 +33,11 @@ class Pruner {
       for (const auto& [key, value] : values) after_[id][key] = value;
       after_.try_emplace(id);
     }
+    for (const auto& [user, account] : uses.associations) {
+      for (const Id& above : AncestorsOf(after_, {Kind::kUser, declared.local, user, account})) {
+        busy_accounts_.insert(above);
+      }
+    }
     shared_ = std::ranges::any_of(after_, [&](const auto& entry) {
       return entry.first.kind == Kind::kCluster && entry.first.name != declared.local;
     });
@@ -57,13 +63,15 @@ class Pruner {
         for (const Id& needed : NeedsOf(id)) {
           if (going_.erase(needed) > 0) Keep(needed, Named(id) + " needs it");
         }
-        for (const Id& former : FormerAncestorsOf(id)) {
-          if (going_.erase(former) == 0) continue;
-          Keep(former,
-               "since a move, Slurm wrongly files " + Named(id) +
-                   " under it, and would delete that too; remove and add that association first");
-        }
       }
+      std::erase_if(going_, [&](const Id& id) {
+        for (const Id& other : uses_.lineages.BystandersOf(id, live_.entries)) {
+          if (going_.contains(other)) continue;
+          Keep(id, "this version of Slurm would delete " + Named(other) + " with it");
+          return true;
+        }
+        return false;
+      });
     }
     for (const Id& id : going_) out_.possible.push_back(RemovalOf(id));
     return std::move(out_);
@@ -127,6 +135,11 @@ class Pruner {
       Removal removal{
           id, {{key, *property->unset}}, {"remove", "property", key + " of " + Named(id)}};
       if (!allowed_(removal)) continue;
+      // Without it, a job might no longer be allowed its QOS or its reservation.
+      if ((key == "qos" || key == "parent_name" || id.kind == Kind::kReservation) && HasJobs(id)) {
+        out_.notes.push_back(absl::StrCat(removal.change.name, " is not removed: ", kHasJobs));
+        continue;
+      }
       after_[id][key] = *property->unset;
       out_.possible.push_back(std::move(removal));
     }
@@ -150,13 +163,15 @@ class Pruner {
     return false;
   }
 
+  // Of a reservation, a user, or an account and all below it.
   bool HasJobs(const Id& id) const {
+    if (id.kind == Kind::kReservation) {
+      return uses_.reservations.contains(absl::AsciiStrToLower(id.name));
+    }
+    if (id.kind == Kind::kAccount) return busy_accounts_.contains(id);
     return std::ranges::any_of(uses_.associations, [&](const auto& job) {
       // squeue cannot name a user whom the host no longer knows.
-      return id.kind == Kind::kAccount
-                 ? job.second == id.name
-                 : job.second == id.under &&
-                       (job.first == id.name || !live_.users.contains(job.first));
+      return job.second == id.under && (job.first == id.name || !live_.users.contains(job.first));
     });
   }
 
@@ -171,14 +186,13 @@ class Pruner {
     switch (id.kind) {
       case Kind::kAccount:
       case Kind::kUser:
+      case Kind::kReservation:
         return HasJobs(id) ? kHasJobs : "";
       case Kind::kQos:
         return uses_.qos.contains(id.name) ? "a job or a partition uses it" : "";
       case Kind::kLicense:
       case Kind::kShare:
         return uses_.licenses.contains(id.name + "@" + id.under) ? kHasJobs : "";
-      case Kind::kReservation:
-        return uses_.reservations.contains(absl::AsciiStrToLower(id.name)) ? kHasJobs : "";
       default:
         return "";
     }
@@ -203,17 +217,14 @@ class Pruner {
       for (const std::string& name : ItemsOf(ValueOf(after_, id, "accounts"))) {
         needs.push_back(AccountId(declared_.local, absl::AsciiStrToLower(name)));
       }
+      for (const std::string& item : ItemsOf(ValueOf(after_, id, "licenses"))) {
+        const std::pair<std::string, std::string> at =
+            absl::StrSplit(absl::AsciiStrToLower(NameOfItem(item)), '@');
+        needs.push_back({Kind::kLicense, "", at.first, at.second});
+        needs.push_back({Kind::kShare, declared_.local, at.first, at.second});
+      }
     }
     return needs;
-  }
-
-  std::set<Id> FormerAncestorsOf(const Id& id) const {
-    std::set<Id> former;
-    if (!uses_.lineages.contains(id)) return former;
-    for (const std::string& name : uses_.lineages.at(id))
-      former.insert(AccountId(id.cluster, name));
-    for (const Id& above : AncestorsOf(live_.entries, id)) former.erase(above);
-    return former;
   }
 
   const Declaration& declared_;
@@ -223,6 +234,7 @@ class Pruner {
   const std::function<bool(const Removal&)>& allowed_;
   // The live entries once the declaration and the resets are carried out.
   Entries after_;
+  std::set<Id> busy_accounts_;
   bool shared_ = false;
   std::set<Id> going_;
   Removals out_;

@@ -121,6 +121,14 @@ bool IsOver(const Schedule& schedule, bool exists, absl::Time now) {
          (schedule.perishable && !exists && now > began + absl::Minutes(2));
 }
 
+bool CutsShort(const Step& step, const Entries& live, absl::Time now) {
+  if (step.create || !step.values.contains("end_time")) return false;
+  const auto has = [&](const char* key) {
+    return absl::FromUnixSeconds(NumberIn(live.at(step.id).at(key)));
+  };
+  return has("start_time") <= now && step.values.at("end_time") < InUtc(has("end_time"));
+}
+
 std::vector<Step> StepsFor(const Declaration& declared, const Entries& live, absl::Time now) {
   // By kind, and then by depth. Of a user's associations, the default one comes first.
   std::map<std::pair<Kind, size_t>, std::vector<Step>> ranks;

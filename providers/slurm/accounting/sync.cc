@@ -64,20 +64,26 @@ class Session {
       if (id.kind == Kind::kUser) clusters.insert(id.cluster);
       with_reservations |= id.kind == Kind::kReservation;
     }
-    const bool with_coordinators =
-        declared_.prune || std::ranges::any_of(declared_.entries, [](const auto& entry) {
-          return entry.second.contains("coordinator");
-        });
+    std::set<std::string> keys;
+    for (const auto& [id, values] : declared_.entries) {
+      for (const auto& [key, value] : values) keys.insert(key);
+    }
+    // They say which QOS must stay.
+    if (declared_.purge_qos || !declared_.absent.empty()) keys.insert({"qos", "default_qos"});
+    const Wanted wanted = [&](const std::string& key) {
+      return declared_.prune || keys.contains(key);
+    };
     if (with_reservations) {
       reservations = std::async(std::launch::async, [this] { return ReadReservations(commands_); });
     }
     live_ = {};
     if (with_database_) {
-      ASSIGN_OR_RETURN(live_, ReadDatabase(commands_, clusters, with_coordinators));
+      ASSIGN_OR_RETURN(live_, ReadDatabase(commands_, clusters, wanted));
     }
     if (with_reservations) {
       ASSIGN_OR_RETURN(Entries entries, reservations.get());
       live_.entries.merge(entries);
+      RETURN_IF_ERROR(SpareReservations());
     }
     return absl::OkStatus();
   }
@@ -179,7 +185,25 @@ class Session {
   }
 
  private:
-  std::vector<Step> Steps() const { return StepsFor(declared_, live_.entries, absl::Now()); }
+  std::vector<Step> Steps() const {
+    std::vector<Step> steps = StepsFor(declared_, live_.entries, absl::Now());
+    for (Step& step : steps) {
+      if (spared_.contains(step.id)) step.values.erase("end_time");
+    }
+    std::erase_if(steps, [](const Step& step) { return !step.create && step.values.empty(); });
+    return steps;
+  }
+
+  absl::Status SpareReservations() {
+    for (const Step& step : Steps()) {
+      if (!CutsShort(step, live_.entries, absl::Now())) continue;
+      ASSIGN_OR_RETURN(const Uses uses, ReadUses(commands_));
+      if (!uses.reservations.contains(absl::AsciiStrToLower(step.id.name))) continue;
+      spared_.insert(step.id);
+      notes_.push_back(Named(step.id) + " keeps its later end for as long as it has jobs");
+    }
+    return absl::OkStatus();
+  }
 
   std::string Named(const Id& id) const {
     return NounOf(id.kind) + " " + TitleOf(id, declared_.local);
@@ -298,6 +322,8 @@ class Session {
   const bool with_database_;
   Writer writer_;
   Live live_;
+  // The reservations whose end is not brought forward.
+  std::set<Id> spared_;
   std::vector<Change> changes_;
   std::vector<std::string> notes_;
 };

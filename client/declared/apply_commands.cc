@@ -72,7 +72,7 @@ void PrintApplyJson(const v1::ApplyResponse& response, const FilePreview& previe
 
 void ShowFilePreview(const Invocation& invocation, const FilePreview& preview) {
   if (invocation.json) return PrintApplyJson(preview.response, preview, /*applied=*/false);
-  for (const std::string& line : ChangeLines(preview.response)) PrintLine(line);
+  PrintChangeLines(preview.response);
   if (preview.needs_prune) PrintLine("This removes something, so `mgmt apply` will need --prune.");
   if (!preview.response.changes().empty()) PrintLine("Nothing was applied.");
 }
@@ -138,9 +138,10 @@ Subcommands ApplyCommands() {
       {.name = "apply",
        .help = "Make the cluster match a cluster file",
        .options = {file,
-                   {"--prune", "Allow the removal of queues, types, clusters and nodes",
+                   {"--prune", "Allow the removal of nodes, and of whatever else is declared",
                     &options->prune},
-                   {"--force", "With --prune: end login nodes too, and wait for no job",
+                   {"--force",
+                    "With --prune: wait for no job; remove login nodes and busy users too",
                     &options->force},
                    DryRunOption(&options->dry_run),
                    YesOption(&options->yes),

@@ -37,12 +37,10 @@ absl::StatusOr<v1::ApplyResponse> ApplyPreviewed(
     const Invocation& invocation, const v1::ApplyResponse& preview, const std::string& question,
     bool yes, const std::function<absl::StatusOr<v1::ApplyResponse>()>& apply) {
   const bool asks = !question.empty() && WillAsk(yes);
-  for (const std::string& line : ChangeLines(preview)) {
-    if (!invocation.json) {
-      PrintLine(line);
-    } else if (asks || preview.slurm_action() == "restart") {
-      PrintError(line);
-    }
+  if (!invocation.json) {
+    PrintChangeLines(preview);
+  } else if (asks || preview.slurm_action() == "restart") {
+    for (const std::string& line : ChangeLines(preview)) PrintError(line);
   }
   std::cout.flush();
   if (asks) RETURN_IF_ERROR(Confirm(question, yes));

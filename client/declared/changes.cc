@@ -1,5 +1,7 @@
 #include "client/declared/changes.h"
 
+#include <iostream>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -45,6 +47,14 @@ std::vector<std::string> ChangeLines(const v1::ApplyResponse& response) {
   return lines;
 }
 
+void PrintChangeLines(const v1::ApplyResponse& response) {
+  for (const std::string& line : ChangeLines(response)) {
+    // PrintLine would drop it, and a diff needs it.
+    std::cout << line.substr(0, line.find_first_not_of(" \t"));
+    PrintLine(line);
+  }
+}
+
 Json ChangesJson(const v1::ApplyResponse& response, bool applied) {
   Json json = ToJson(response);
   json["applied"] = applied;
@@ -56,7 +66,7 @@ void PrintChanges(const v1::ApplyResponse& response, bool applied, bool json) {
     PrintJson(ChangesJson(response, applied));
     return;
   }
-  for (const std::string& line : ChangeLines(response)) PrintLine(line);
+  PrintChangeLines(response);
   if (!applied && !response.changes().empty()) PrintLine("Nothing was applied.");
 }
 
@@ -71,6 +81,9 @@ std::vector<std::string> EndedNodes(const v1::ApplyResponse& response) {
 v1::ConfirmedNodes ConfirmationOf(const v1::ApplyResponse& preview) {
   v1::ConfirmedNodes confirmed;
   for (const std::string& node : EndedNodes(preview)) confirmed.add_nodes(node);
+  for (const v1::ApplyResponse::Change& change : preview.changes()) {
+    if (change.action() == "remove") confirmed.add_nodes(change.kind() + " " + change.name());
+  }
   return confirmed;
 }
 

@@ -12,6 +12,7 @@ namespace mgmt::client {
 // Each change with the nodes that it adds and ends, or "No changes."; then the notes, and what
 // happens to Slurm.
 std::vector<std::string> ChangeLines(const v1::ApplyResponse& response);
+void PrintChangeLines(const v1::ApplyResponse& response);
 
 // The response, and `applied`.
 Json ChangesJson(const v1::ApplyResponse& response, bool applied);

@@ -46,7 +46,7 @@ absl::Status ImportSections(const Invocation& invocation, ImportOptions options)
                    Call(invocation.socket, &v1::Imports::Stub::Import, request, absl::Minutes(3)));
   const Json json = KeysOf(response.file());
   invocation.json ? PrintJson(json) : PrintYaml(json);
-  for (const std::string& note : response.notes()) PrintError("Note: " + note);
+  for (const std::string& note : response.notes()) PrintError(note);
   return absl::OkStatus();
 }
 
@@ -84,7 +84,7 @@ Subcommands ImportCommands() {
        .formats = {Format::kYaml, Format::kJson},
        .details =
            "Without arguments it reads the controller's own slurm.conf. It changes nothing in\n"
-           "Slurm. Standard error names whatever was renamed or left out. A secret is put in\n"
+           "Slurm. Standard error has a warning for whatever was left out. A secret is put in\n"
            "a file that only Slurm's user can read, and is never printed.\n\n"
            "  mgmt import /etc/slurm/slurm.conf --accounting > site.yaml\n"
            "  mgmt plan -f site.yaml"},

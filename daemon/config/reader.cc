@@ -113,7 +113,11 @@ absl::Status ReadPairs(const Yaml& map, const FieldDescriptor* field, Message& m
     if (pair.value->kind != Yaml::Kind::kText && pair.value->kind != Yaml::Kind::kNull) {
       return Annotate(Expected("text", *pair.value), OneLine(pair.key, 60));
     }
-    message.GetReflection()->AddString(&message, field, pair.key + "=" + pair.value->text);
+    // Puppet's words for an option of a setting that has no value.
+    const std::string& text = pair.value->text;
+    const bool is_bare = field->containing_type() == v1::Setting::descriptor() &&
+                         (text == "none" || text == "undef");
+    message.GetReflection()->AddString(&message, field, pair.key + "=" + (is_bare ? "" : text));
   }
   return absl::OkStatus();
 }
@@ -188,6 +192,12 @@ std::string UnknownKey(const std::string& nearest) {
 void RefuseUnknownKey(const Place& map, const Yaml::Entry& entry, const Message& message) {
   if (const auto* left_out = slurm::FindLeftOut(message.GetDescriptor(), entry.key)) {
     return map.Refuse(entry.key, left_out->Refusal());
+  }
+  if (entry.key.starts_with("slurm::")) {
+    // That the file then declares nothing is no news.
+    map.Settle("queues");
+    return map.Refuse(entry.key,
+                      "is Hiera's; write it under `slurm:` without slurm::, or use `mgmt import`");
   }
   const std::string nearest = NearestKey(entry.key, message);
   map.Settle(nearest.empty() || map.Has(nearest) ? entry.key : nearest);

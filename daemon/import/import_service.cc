@@ -3,10 +3,9 @@
 
 #include "absl/strings/str_split.h"
 #include "base/status.h"
-#include "daemon/config/cluster_file.h"
 #include "daemon/config/import/import.h"
-#include "daemon/declared/cloud_questions.h"
 #include "daemon/declared/stored.h"
+#include "daemon/services/applier.h"
 #include "daemon/services/parts.h"
 #include "mgmt/v1/import.grpc.pb.h"
 #include "providers/slurm/accounting/sync.h"
@@ -20,15 +19,21 @@ class ImportService final : public v1::Imports::Service {
 
   grpc::Status Import(grpc::ServerContext* call, const v1::ImportRequest* request,
                       v1::ImportResponse* response) override {
-    return parts_.Serve(call, Permission::kAdminister, [&](const std::string&) -> absl::Status {
-      const std::shared_ptr<const Snapshot> now = parts_.loop.engine().snapshot();
-      const config::Stored stored = StoredIn(now->view);
-      ASSIGN_OR_RETURN(config::Imported imported, ReadSources(*request, stored));
-      NoteRefusals(now->view, stored, imported);
-      *response->mutable_file() = std::move(imported.file);
-      response->mutable_notes()->Add(imported.notes.begin(), imported.notes.end());
-      return absl::OkStatus();
-    });
+    return parts_.Serve(
+        call, Permission::kAdminister, [&](const std::string& actor) -> absl::Status {
+          const std::shared_ptr<const Snapshot> now = parts_.loop.engine().snapshot();
+          const config::Stored stored = StoredIn(now->view);
+          ASSIGN_OR_RETURN(config::Imported imported, ReadSources(*request, stored));
+          for (const std::string& note : imported.notes) response->add_notes("Note: " + note);
+          for (const std::string& loss : imported.losses) response->add_notes("Warning: " + loss);
+          const absl::Status planned = Plan(imported.file, actor);
+          for (const absl::string_view line :
+               absl::StrSplit(planned.message(), '\n', absl::SkipEmpty())) {
+            response->add_notes(absl::StrCat("Warning: `plan` refuses this: ", line));
+          }
+          *response->mutable_file() = std::move(imported.file);
+          return absl::OkStatus();
+        });
   }
 
  private:
@@ -61,18 +66,14 @@ class ImportService final : public v1::Imports::Service {
     return imported;
   }
 
-  // A site's files may say what Slurm lets pass and the cluster file does not.
-  void NoteRefusals(const View& view, const config::Stored& stored,
-                    config::Imported& imported) const {
-    v1::ClusterFile file = config::FileOf(stored);
-    if (imported.file.has_slurm()) *file.mutable_slurm() = imported.file.slurm();
-    if (imported.file.has_accounting()) *file.mutable_accounting() = imported.file.accounting();
-    const absl::Status checked =
-        config::CheckEditedFile(file, LookupsIn(parts_.cloud, view), stored).status();
-    for (const absl::string_view line :
-         absl::StrSplit(checked.message(), '\n', absl::SkipEmpty())) {
-      imported.notes.push_back(absl::StrCat("mend this before you apply: ", line));
-    }
+  // A site's files may say what Slurm lets pass, and the cluster file or this Slurm does not.
+  absl::Status Plan(const v1::ClusterFile& imported, const std::string& actor) const {
+    const auto change = [&](v1::ClusterFile& file) {
+      if (imported.has_slurm()) *file.mutable_slurm() = imported.slurm();
+      if (imported.has_accounting()) *file.mutable_accounting() = imported.accounting();
+      return absl::OkStatus();
+    };
+    return parts_.applier.Edit(change, {.dry_run = true, .prune = true}, actor).status();
   }
 
   const Parts& parts_;

@@ -36,6 +36,7 @@ TEST_CASE("an unknown key is refused with the nearest spelling, or with the reas
        ":4: killwait: is the same key to Slurm as KillWait of line 3"},
       {"node_template: a.erb", ":2: node_template: has no meaning here: no Ruby template"},
       {"confs: {b: {template: a.erb}}", "template: has no meaning here"},
+      {"slurm::use_syslog: true", ":2: slurm::use_syslog: is Hiera's"},
       {"qoses: {a: {}}", "qoses: belongs in the section `accounting`"},
   });
 }
@@ -53,6 +54,9 @@ TEST_CASE("a value that Slurm would refuse or misread is refused") {
       {"partitions: {a: {order: last}}", "order: \"last\" is not a whole number"},
       {"partitions: {a: {target: other.conf}}", "is not one of slurm.conf"},
       {"nodes: {a: {real_memory: 4G}}", "memory is in MB"},
+      {"slurm_conf_override: {SchedulerParameters: {defer: false}}", "Slurm would turn on"},
+      {"slurm_conf_override: {MailProg: false}", "write UNSET"},
+      {"slurmd_spool_dir: '/var/%{facts.site}'", "only Puppet fills in"},
       {"nodes: {a: {cpus: -1}}", "is not a whole number"},
       {"nodes: {a: {cpus: '010'}}", "octal"},
       {"nodes: {'a[1-3]': {node_addr: 10.0.0.1}}", "node_addr: has 1 for 3 nodes"},

@@ -10,7 +10,9 @@ namespace {
 
 constexpr char kSmallestConf[] = "ClusterName=a\nSlurmctldHost=head\n";
 
-std::string NotesOf(const Imported& imported) { return absl::StrJoin(imported.notes, "\n"); }
+std::string NotesOf(const Imported& imported) {
+  return absl::StrJoin(imported.notes, "\n") + "\n" + absl::StrJoin(imported.losses, "\n");
+}
 
 TEST_CASE("three sites' files import and render to the same settings") {
   const auto sites = testing::Recorded("slurm/conf");
@@ -114,10 +116,22 @@ TEST_CASE("includes, defaults and old spellings are carried over, and the rest i
        {"slurm.conf:2: ControlMachine became", "slurm.conf:6: schedulerport is left out",
         "slurm.conf:10: this Slurm runs only the last Prolog",
         "slurm.conf:12: JobCompPass is left out", "old.conf:4: colour is left out",
-        "topology.conf stays yours", "plugstack.conf stays yours", "mpi.conf stays yours"}) {
+        "/elsewhere/mgmt.conf is left out", "topology.conf stays yours",
+        "plugstack.conf stays yours", "mpi.conf stays yours"}) {
     CHECK_CONTAINS(NotesOf(imported), note);
   }
   CHECK_FALSE(absl::StrContains(NotesOf(imported) + imported.file.DebugString(), "hunter2"));
+}
+
+TEST_CASE("a site's own file named mgmt.conf is imported like any other") {
+  const TempDir dir;
+  const Imported imported =
+      ImportedFrom(dir, {{"slurm.conf", std::string(kSmallestConf) + "Include mgmt.conf\n"},
+                         {"mgmt.conf", "NodeName=admin1\n"},
+                         {"cgroup.conf", "ConstrainCores=yes\n"}});
+  CHECK(imported.file.slurm().nodes_size() == 1);
+  CHECK(imported.file.slurm().cgroup_constrain_cores());
+  CHECK(imported.losses.empty());
 }
 
 TEST_CASE("slurmdbd.conf gives its password to a private file, and never replaces one") {

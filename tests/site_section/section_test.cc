@@ -109,6 +109,14 @@ TEST_CASE("Slurm runs on an import of its own files, and reports every declared 
   CHECK_CONTAINS(typo.err, "cluster.yaml:3: ");
   CHECK_CONTAINS(typo.err, "there is no node or nodeset old3");
 
+  const std::string other =
+      box.Write("other.conf", "ClusterName=a\nColour=red\nPartitionName=p QOS=unknown\n");
+  const std::string warnings = box.Exec({"mgmt", "import", other}).err;
+  CHECK_CONTAINS(warnings, "Warning: " + other + ":2: colour is left out");
+  CHECK_CONTAINS(warnings, "Warning: `plan` refuses this: ");
+  const std::string small = box.Write("small.yaml", "slurm: {slurm_conf_override: {KillWait: 9}}");
+  CHECK_CONTAINS(box.Run({"mgmt", "plan", "-f", small}), "\n # Written by mgmtd");
+
   CheckImportChangesNothing(box);
   const std::string release = box.Shell("scontrol --version | grep -o '[0-9][0-9]\\.[0-9][0-9]'");
   const std::string every = EveryParameter(box.Path(""), release);

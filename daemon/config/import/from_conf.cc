@@ -56,7 +56,7 @@ class ConfImporter {
     for (const char* name : kFilesWithoutParameters) {
       Try(name, [] { return absl::UnimplementedError("it is not imported"); });
     }
-    Imported imported{.notes = std::move(notes_)};
+    Imported imported{.notes = std::move(notes_), .losses = std::move(losses_)};
     *imported.file.mutable_slurm() = site_.slurm();
     return imported;
   }
@@ -66,14 +66,28 @@ class ConfImporter {
     return fs::path(request_.path).replace_filename(name);
   }
 
-  // A copy from another controller names that one's folder.
+  // A copy from another controller names that one's folder. A site may also have a mgmt.conf of its
+  // own, such as for management nodes.
   absl::Status FindManagedDir() {
     ASSIGN_OR_RETURN(const std::string text, ReadFile(request_.path, kLargestSourcesInAll));
     for (const absl::string_view line : absl::StrSplit(text, '\n')) {
       const std::vector<std::string> words = WordsBeforeComment(line);
       if (words.size() != 2 || !absl::EqualsIgnoreCase(words[0], "include")) continue;
       const fs::path included = Beside(words[1]);
-      if (included.filename() == "mgmt.conf") managed_dir_ = included.parent_path();
+      std::error_code error;
+      if (included.filename() != "mgmt.conf" ||
+          fs::weakly_canonical(included, error) ==
+              fs::weakly_canonical(request_.managed_dir + "/mgmt.conf", error)) {
+        continue;
+      }
+      const absl::StatusOr<std::string> content = ReadFile(included, kLargestSourcesInAll);
+      const bool is_missing = absl::IsNotFound(content.status());
+      if (!is_missing && !content.value_or("").starts_with("# Written by mgmtd")) continue;
+      managed_dir_ = included.parent_path();
+      losses_.push_back(
+          OneLine(absl::StrCat(included.string(), " is left out: ",
+                               is_missing ? "it is not on this host"
+                                          : "another mgmtd wrote it; see its `mgmt export`")));
     }
     return absl::OkStatus();
   }
@@ -117,7 +131,7 @@ class ConfImporter {
         kept.push_back(std::move(pair));
         continue;
       }
-      notes_.push_back(
+      losses_.push_back(
           OneLine(absl::StrCat(pair.origin.Text(), ": ", pair.name, " is left out: ", why)));
       // Attributes mean nothing without the name that they follow.
       if (kept.empty()) break;
@@ -192,6 +206,7 @@ class ConfImporter {
   std::string managed_dir_;
   v1::Site site_;
   std::vector<std::string> notes_;
+  std::vector<std::string> losses_;
 };
 
 }  // namespace

@@ -28,16 +28,10 @@ Yaml::Entry WithValue(Yaml::Entry entry, Yaml value) {
   return entry;
 }
 
-// The module leaves out a setting that is false, and the value of an option that is none or undef.
+// The module leaves out a setting that is false.
 Yaml::Entry AsTheTemplateReads(const Yaml::Entry& setting) {
   Yaml value = *setting.value;
   if (absl::EqualsIgnoreCase(value.text, "false")) value.text = slurm::kUnset;
-  for (Yaml::Entry& option : value.entries) {
-    const Yaml& given = *option.value;
-    const bool bare =
-        given.kind == Yaml::Kind::kNull || given.text == "none" || given.text == "undef";
-    if (bare && value.kind == Yaml::Kind::kMap) option = WithValue(option, {Yaml::Kind::kText});
-  }
   return WithValue(setting, std::move(value));
 }
 
@@ -88,8 +82,8 @@ class HieraImporter {
         absl::StrCat(message.substr(0, quote), "; check for tabs, open quotes and indentation"));
   }
 
-  void Note(const Yaml::Entry& entry, const std::string& label, absl::string_view why) {
-    imported_.notes.push_back(
+  void LeaveOut(const Yaml::Entry& entry, const std::string& label, absl::string_view why) {
+    imported_.losses.push_back(
         OneLine(absl::StrCat(name_, ":", entry.line, ": ", label, " is left out: ", why)));
   }
 
@@ -107,7 +101,7 @@ class HieraImporter {
       why = "it is encrypted; import what `eyaml decrypt` prints";
     }
     if (why != nullptr) {
-      Note(entry, label, why);
+      LeaveOut(entry, label, why);
       return std::nullopt;
     }
     value.text = absl::StrReplaceAll(text, {{kPercent, "%"}});
@@ -127,7 +121,7 @@ class HieraImporter {
                            absl::StrContains(lines[entry.line - 1], ": !!binary");
     if (entry.value->kind == Yaml::Kind::kNull) return;
     if (secret.empty() || (is_base64 && !absl::Base64Unescape(entry.value->text, &secret))) {
-      Note(entry, entry.key, "it is not a secret that can be read");
+      LeaveOut(entry, entry.key, "it is not a secret that can be read");
     } else {
       secrets_[parameter] = secret;
     }
@@ -148,7 +142,7 @@ class HieraImporter {
       } else if (kind.table == slurm::KeyTable::kDbd) {
         TakeSecret(setting, kPasswordParameter);
       } else {
-        Note(setting, setting.key, fault);
+        LeaveOut(setting, setting.key, fault);
       }
     }
     return WithValue(overrides, std::move(kept));
@@ -170,8 +164,13 @@ class HieraImporter {
 
   void Sort(const Yaml::Entry& given) {
     absl::string_view name = given.key;
-    if (!absl::ConsumePrefix(&name, "slurm::") || absl::StrContains(name, "::")) {
-      return Note(given, given.key, "it is no parameter of the class slurm");
+    if (!absl::ConsumePrefix(&name, "slurm::")) {
+      imported_.notes.push_back(OneLine(absl::StrCat(name_, ":", given.line, ": ", name,
+                                                     " is left out: it is another module's")));
+      return;
+    }
+    if (absl::StrContains(name, "::")) {
+      return LeaveOut(given, given.key, "it is no parameter of the class slurm");
     }
     const std::string parameter(name);
     const auto* left_out = slurm::FindLeftOut(v1::SlurmSpec::descriptor(), parameter);
@@ -182,11 +181,12 @@ class HieraImporter {
         known.push_back(v1::SlurmSpec::descriptor()->field(i)->name());
       }
       const std::string nearest = NearestSpelling(parameter, known);
-      return Note(given, given.key,
-                  nearest.empty() ? "unknown key" : "unknown key; did you mean " + nearest + "?");
+      return LeaveOut(
+          given, given.key,
+          nearest.empty() ? "unknown key" : "unknown key; did you mean " + nearest + "?");
     }
     if (left_out != nullptr && left_out->fate == slurm::LeftOutParameter::kMeaningless) {
-      return Note(given, given.key, left_out->instead);
+      return LeaveOut(given, given.key, left_out->instead);
     }
     if (parameter == "slurm_conf_override") {
       for (const auto& each : given.value->entries) named_.insert(absl::AsciiStrToLower(each.key));
@@ -208,6 +208,11 @@ class HieraImporter {
       imported_.notes.emplace_back(
           "with manage_slurm_conf: false Puppet wrote none of Slurm's files, but mgmtd adds what "
           "is declared to your slurm.conf");
+    }
+    for (const char* source : {"slurm_conf_source", "cgroup_conf_source", "oci_conf_source"}) {
+      if (!named_.contains(source)) continue;
+      imported_.notes.push_back(absl::StrCat("Puppet took that file's settings from ", source,
+                                             " alone, but here parameters win over it"));
     }
     if (!spec.has_slurmctld()) {
       imported_.notes.emplace_back(

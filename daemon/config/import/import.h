@@ -1,5 +1,5 @@
 // Makes sections of the cluster file from the files that a site has. Whatever is not carried over
-// gets a note, and no note or error shows a secret.
+// is named, and no note or error shows a secret.
 #pragma once
 
 #include <string>
@@ -14,6 +14,8 @@ namespace mgmt::config {
 struct Imported {
   v1::ClusterFile file;
   std::vector<std::string> notes;
+  // What the site has now, and would not have with `file`.
+  std::vector<std::string> losses;
 };
 
 struct ConfImport {

@@ -78,14 +78,10 @@ void CheckAgainstQueues(const SiteCheck& check, const slurm::DeclaredLines& conf
   if (check.fleet.queues().empty()) return;
   for (const DeclaredLine& line : conf.lines) {
     const ConfPair& first = line.pairs[0];
-    if (line.table != KeyTable::kSlurm) continue;
-    if (slurm::IsForQueuesAlone(first)) {
-      RefuseAtOrigin(check.At("slurm"), first.origin,
-                     absl::StrCat("mgmtd does the power saving of a cluster with queues; remove ",
-                                  first.name, ", and see a queue's idle_seconds"));
-    } else if (first.name == "TreeWidth" && check.given.contains("slurm")) {
-      check.notes.emplace_back("before Slurm 23.11, mgmtd replaces the declared TreeWidth");
-    }
+    if (line.table != KeyTable::kSlurm || !slurm::IsForQueuesAlone(first)) continue;
+    RefuseAtOrigin(check.At("slurm"), first.origin,
+                   absl::StrCat("mgmtd does the power saving of a cluster with queues; remove ",
+                                first.name, ", and see a queue's idle_seconds"));
   }
 }
 

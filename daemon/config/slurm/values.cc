@@ -37,6 +37,16 @@ std::string LetterFault(const std::string& value, bool is_text) {
   return "";
 }
 
+// Slurm only looks for the name of an option that takes no value.
+std::string FalseFault(const std::string& word) {
+  for (const absl::string_view item : absl::StrSplit(word, ',')) {
+    if (absl::EndsWithIgnoreCase(item, "=false")) {
+      return "has an option that is false, which Slurm would turn on; leave it out";
+    }
+  }
+  return absl::EqualsIgnoreCase(word, "false") ? "would be a name to Slurm; write UNSET" : "";
+}
+
 std::string NumberFault(std::string value, uint64_t most) {
   absl::AsciiStrToLower(&value);
   if (most >= UINT16_MAX && (value == "infinite" || value == "unlimited")) return "";
@@ -92,6 +102,10 @@ std::string InlineSecretFault(const slurm::ConfPair& pair) {
 std::string SlurmValueFault(const ValueRule& rule, const std::string& value, size_t& hosts) {
   if (value.size() > kLongestSlurmValue) return "is longer than 64 KiB";
   std::string fault = LetterFault(value, rule.kind == ValueRule::kText);
+  if (fault.empty() && rule.kind != ValueRule::kText && absl::StrContains(value, "%{")) {
+    fault = "has %{...}, which only Puppet fills in";
+  }
+  if (fault.empty() && rule.kind == ValueRule::kWord) fault = FalseFault(value);
   if (fault.empty() && rule.kind == ValueRule::kListOf) {
     for (const absl::string_view part : absl::StrSplit(value, ',', absl::SkipEmpty())) {
       const std::string item(part);

@@ -112,6 +112,9 @@ Trial TrialOf(const Tools& tools, const Plan& plan, const State& state) {
 absl::Status TryOut(const Tools& tools, const Plan& plan, bool has_keys) {
   RETURN_IF_ERROR(CheckSyntax(tools.commands, plan.wanted));
   Trial trial = TrialOf(tools, plan, plan.wanted);
+  trial.checks_gres = plan.changed_files.contains("gres.conf") ||
+                      plan.changed_keys.contains("grestypes") ||
+                      plan.changed_base_keys.contains("nodename");
   trial.checks_host = plan.changed_keys.contains("slurmctldhost");
   trial.checks_clients = plan.changed_files.contains("plugstack.conf") ||
                          plan.changed_files.contains("cli_filter.lua") ||
@@ -153,6 +156,7 @@ absl::Status CheckCandidate(const Tools& tools, Plan& plan, bool steps_have_run)
     return CheckSyntax(tools.commands, plan.wanted);
   }
   RETURN_IF_ERROR(CheckReferences(tools.commands, plan));
+  RETURN_IF_ERROR(CheckAddresses(plan));
   const bool is_early = !steps_have_run && plan.steps_are_new && !plan.steps.before.empty();
   const absl::Status status = TryOut(tools, plan, !is_early);
   if (status.ok() || !is_early || !Installs(plan.steps.before) ||

@@ -11,6 +11,7 @@
 #include "base/status.h"
 #include "providers/slurm/accounting/sync.h"
 #include "providers/slurm/changes/compare.h"
+#include "providers/slurm/changes/losses.h"
 #include "providers/slurm/changes/references.h"
 #include "providers/slurm/changes/running_slurm.h"
 #include "providers/slurm/changes/trial.h"
@@ -161,6 +162,8 @@ absl::Status Installer::Advance(Plan& plan, QueueHold& hold, Progress& progress)
     // One that is known to be down would take seconds not to answer.
     const bool may_run = plan.slurm_answers || plan.action == SlurmAction::kNone;
     plan.slurm_answers = may_run && ListNodes(tools_.commands).ok();
+    // Nodes may have come up meanwhile.
+    plan.has_nodes_up = true;
     if (!plan.slurm_answers && runs_slurmctld) plan.action = SlurmAction::kRestart;
     RETURN_IF_ERROR(Quiesce(plan, hold));
   }
@@ -181,10 +184,12 @@ absl::Status Installer::Advance(Plan& plan, QueueHold& hold, Progress& progress)
 
 absl::Status Installer::Quiesce(Plan& plan, QueueHold& hold) {
   if (plan.action == SlurmAction::kNone || !plan.slurm_answers) return absl::OkStatus();
-  const NodeDefinitions ours = DefinedNodes(plan.taken.generated);
-  RETURN_IF_ERROR(
-      fresh_nodes_.Refresh(tools_.commands, SlurmdTimeout(plan.taken.merged),
-                           [&](const std::string& name) { return ours.contains(name); }));
+  if (plan.has_nodes_up) {
+    const NodeDefinitions ours = DefinedNodes(plan.taken.generated);
+    RETURN_IF_ERROR(
+        fresh_nodes_.Refresh(tools_.commands, SlurmdTimeout(plan.taken.merged),
+                             [&](const std::string& name) { return ours.contains(name); }));
+  }
   const bool had_topology = !SplitAtTopology(plan.taken.include).second.empty();
   if (plan.action == SlurmAction::kRestart || plan.version >= kReexecutes) {
     // With a topology this happens too often to leave the jobs of the site's partitions to luck,
@@ -195,7 +200,7 @@ absl::Status Installer::Quiesce(Plan& plan, QueueHold& hold) {
     }));
     // Only now is it certain that no job has just been given one of the nodes that change.
     RETURN_IF_ERROR(CheckRunningSlurm(tools_.commands, plan));
-  } else if (plan.HasSection()) {
+  } else if (!Losses(plan).empty()) {
     RETURN_IF_ERROR(CheckRunningSlurm(tools_.commands, plan));
   }
   if (plan.slurm_answers && had_topology && plan.topology.ok() && plan.version >= kMovesNodes) {

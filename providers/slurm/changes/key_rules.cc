@@ -34,6 +34,7 @@ constexpr KeyRule kKeyRules[] = {
     {"BurstBufferType", kUnlessReexecuted, kRunningJobs},
     {"SlurmctldHost", kAlways},
     {"SlurmctldPidFile", kAlways, kNothing, false, "/var/run/slurmctld.pid"},
+    {"AuthInfo"},
     {"AuthAltTypes", kAlways},
     {"AuthAltParameters", kAlways},
     {"TLSType", kAlways, kRunningJobs, true},
@@ -66,12 +67,14 @@ constexpr KeyRule kKeyRules[] = {
     {"TopologyPlugin", kUnlessReexecuted, kNothing, true},
 };
 
-// Of these lists, only one item is read no more than once.
+// Of these lists, only some items are read no more than once.
 constexpr struct {
   KeyRule rule;
   const char* item;
 } kItemRules[] = {
     {{"SlurmctldParameters"}, "enable_configless"},
+    {{"LaunchParameters"}, "disable_send_gids"},
+    {{"LaunchParameters"}, "enable_nss_slurm"},
     {{"CommunicationParameters", kAlways}, "NoCtldInAddrAny"},
     {{"CommunicationParameters", kAlways, kNothing, true}, "NoInAddrAny"},
     {{"CommunicationParameters", kAlways, kNothing, true}, "EnableIPv6"},

@@ -65,6 +65,7 @@ struct Plan {
   bool assumes_nodes = false;
   // What CheckRunningSlurm found.
   bool slurm_answers = false;
+  bool has_nodes_up = false;
   std::vector<std::string> dynamic_nodes;
   std::vector<std::string> notes;
 

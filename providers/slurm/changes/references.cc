@@ -1,5 +1,6 @@
 #include "providers/slurm/changes/references.h"
 
+#include <netdb.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include "base/hostlist.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "providers/slurm/changes/compare.h"
 #include "providers/slurm/changes/trial.h"
 
 namespace mgmt::slurm::changes {
@@ -163,6 +165,21 @@ absl::Status CheckTres(const Commands& commands, const Plan& plan) {
   return absl::OkStatus();
 }
 
+// What slurmctld calls the nodes by that are always there, with their lines.
+Named StaticAddresses(const SiteConf& conf) {
+  Named named;
+  for (const Statement& line : PlainDefinitions(conf, "nodename")) {
+    if (line.Attribute("state") == "future" || line.Attribute("state") == "cloud") continue;
+    std::string list = line.Attribute("nodeaddr");
+    if (list.empty()) list = line.Attribute("nodehostname");
+    for (std::string& name :
+         ExpandHostlist(list.empty() ? line.value : list).value_or(std::vector<std::string>())) {
+      named.emplace(std::move(name), line.where);
+    }
+  }
+  return named;
+}
+
 }  // namespace
 
 bool IsDeclared(const Statement& line) { return absl::StartsWith(line.where, "slurm."); }
@@ -182,6 +199,30 @@ absl::Status CheckReferences(const Commands& commands, const Plan& plan) {
       HasItem(plan.wanted.merged, "reconfigflags", "keeppartinfo")) {
     return plan.wanted.merged.Last("reconfigflags")
         ->Error("with KeepPartInfo, Slurm ignores changes to partitions; use KeepPartState");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckAddresses(Plan& plan) {
+  if (!plan.changed_keys.contains("nodename")) return absl::OkStatus();
+  const Named known = StaticAddresses(plan.taken.base);
+  for (const auto& [name, place] : StaticAddresses(plan.wanted.base)) {
+    if (known.contains(name)) continue;
+    addrinfo* found = nullptr;
+    const int error = getaddrinfo(name.c_str(), nullptr, nullptr, &found);
+    if (error == 0) {
+      freeaddrinfo(found);
+      continue;
+    }
+    const std::string problem =
+        absl::StrCat(place, ": ", name, " does not resolve (", gai_strerror(error), ")");
+    if (error == EAI_AGAIN) {
+      return absl::InvalidArgumentError(
+          problem +
+          ", and slurmctld would stall on each such node. Give it a node_addr, or `state: FUTURE`");
+    }
+    plan.notes.push_back(problem + ", so Slurm cannot use that node");
+    break;
   }
   return absl::OkStatus();
 }

@@ -97,6 +97,7 @@ absl::Status CheckRunningSlurm(const Commands& commands, Plan& plan) {
   plan.dynamic_nodes.clear();
   for (const SlurmNode& node : *nodes) {
     if (node.dynamic) plan.dynamic_nodes.push_back(node.name);
+    plan.has_nodes_up |= !node.dynamic && InUse(node);
   }
   // The new programs may be unable to ask the old slurmctld a second time.
   if (Upgrades(plan.site, plan.running) && !plan.steps.restart_reason.empty() &&

@@ -76,7 +76,8 @@ bool Defuse(const Trial& trial, const Scratch& scratch, Statement& line) {
                   [](const auto& item) { return absl::EqualsIgnoreCase(item, "cloud_dns"); });
     line.value = absl::StrJoin(items, ",");
   }
-  if (key == "nodename" && !absl::EqualsIgnoreCase(line.Attribute("state"), "CLOUD")) {
+  if (key == "nodename" &&
+      !(trial.checks_gres && absl::EqualsIgnoreCase(line.Attribute("state"), "CLOUD"))) {
     line.attributes["state"] = "FUTURE";
   }
   if (!trial.with_topology) line.attributes.erase("topology");

@@ -20,6 +20,9 @@ struct Trial {
   std::vector<std::string> dynamic_nodes;
   // False where the topology is ours, which needs those nodes as they are.
   bool with_topology = true;
+  // Whether it reads gres.conf for each cloud node, which is most of its time, and not just for
+  // one.
+  bool checks_gres = true;
   // Whether this host must be the first SlurmctldHost.
   bool checks_host = false;
   // Whether sbatch must load its plugins too.

@@ -110,6 +110,7 @@ TEST_CASE("A plan tells a reconfigure from a restart, and lines need no agent") 
   CHECK(action("KillWait", "9") == SlurmAction::kReconfigure);
   CHECK(action("MaxJobCount", "10000") == SlurmAction::kReconfigure);
   CHECK(action("MaxJobCount", "20000") == if_old);
+  CHECK(action("LaunchParameters", "disable_send_gids") == if_old);
   CHECK(action("SlurmdPort", "7") == SlurmAction::kRestart);
   CHECK(action("TaskPlugin", "task/none") == SlurmAction::kNone);
   CHECK(slurm.Plan("enable_configless: true").action == if_old);

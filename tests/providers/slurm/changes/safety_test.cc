@@ -75,6 +75,13 @@ TEST_CASE("A broken candidate is refused by its key, and the running Slurm never
     CHECK_CONTAINS(message, key);
     CHECK_CONTAINS(message, cause);
   }
+  // The fixture's resolver asks no server, which to glibc is either a failure or an unknown name.
+  const Outcome outcome =
+      slurm.Start(ConfigureSlurm{slurm.Model("nodes {key: 'nowhere-[1-8]'}"), true}).get();
+  const auto* failure = std::get_if<Failure>(&outcome);
+  CHECK_CONTAINS(failure != nullptr ? failure->message
+                                    : absl::StrJoin(std::get<SlurmConfigured>(outcome).notes, " "),
+                 "nowhere-1 does not resolve");
   CHECK(slurm.agent_calls == 0);
 }
 

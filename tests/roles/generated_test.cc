@@ -60,7 +60,9 @@ TEST_CASE("Every script passes shellcheck, and has no secret in its text or argu
   for (const std::string& script : scripts) {
     command.argv.push_back(host.File(absl::StrCat("script", command.argv.size()), script));
   }
-  CHECK(Must(Run(command)).out == "");
+  const Output said = Must(Run(command));
+  CAPTURE(said.out, said.err);
+  CHECK(said.exit_code == 0);
 }
 
 TEST_CASE("logrotate and systemd accept what is written for them") {
@@ -139,7 +141,7 @@ TEST_CASE("On an RPM system the declared version is installed without a restart"
         "offline=1 --assumeyes install slurm-24.05.1-2.el8 slurm-slurmd-24.05.1-2.el8\n");
   StandInForProcess(host, "slurmstepd");
   const Output busy = RunWithStandIns(host, step);
-  CHECK(busy.out == "");
+  CHECK(busy.out.empty());
   CHECK_CONTAINS(busy.err, "this node has a job");
 }
 
@@ -156,7 +158,7 @@ TEST_CASE("The controller gets no version that would cut off a node, or convert 
   CHECK_CONTAINS(with_node("22.05.8 alloc c").err, "c still runs Slurm 22.05.8");
   StandInForProcess(host, "slurmdbd");
   const Output undumped = RunWithStandIns(host, step);
-  CHECK(undumped.out == "");
+  CHECK(undumped.out.empty());
   CHECK_CONTAINS(undumped.err, "slurmdbd runs here");
 }
 

@@ -63,7 +63,7 @@ TEST_CASE("Declared roles set up the controller and its nodes, and never break a
   if (!CanIsolate()) return;
   const Sandbox box(TwoNodesWithAccounting());
   StartNodes(box);
-  const std::string node = kTwoNodes[0];
+  const std::string& node = kTwoNodes[0];
   box.ShellOn(node, R"(nft 'add table inet site
 add chain inet site in { type filter hook input priority 0; }
 add rule inet site in tcp dport 22 accept

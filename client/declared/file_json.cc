@@ -14,8 +14,8 @@ Json ByKey(Json items, const google::protobuf::FieldDescriptor* list) {
     const std::string key = item.value("key", "");
     item.erase("key");
     if (SoleValueOf(list)) item = item.value("value", Json());
-    if (SoleValueOf(list) && item.is_array() && item.size() == 1 && item[0] != "")
-      item = Json(item[0]);
+    const bool is_one_text = item.is_array() && item.size() == 1 && item[0].is_string();
+    if (is_one_text && !item[0].get<std::string>().empty()) item = Json(item[0]);
     entries.emplace_back(key, std::move(item));
   }
   return map;

@@ -52,11 +52,15 @@ bool IsStepOrPartOf(const std::string& step, const std::string& name) {
   return step == name || step.starts_with(name + ".");
 }
 
-absl::Status CheckStepsExist(const v1::RerunStepsRequest& request,
+absl::Status CheckStepsExist(const v1::RerunStepsRequest& request, const v1::Site& site,
                              const std::set<std::string>& known) {
   for (const std::string& name : request.steps()) {
     const auto is_meant = [&](const std::string& step) { return IsStepOrPartOf(step, name); };
     if (std::ranges::any_of(known, is_meant)) continue;
+    if (std::ranges::count(site.setup(), name, &v1::StepSpec::name) > 0) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("step ", name, " is not for the chosen hosts, or has nothing to do there"));
+    }
     const std::string nearest = NearestSpelling(name, {known.begin(), known.end()});
     return absl::InvalidArgumentError(absl::StrCat(
         "no chosen host has a step ", OneLine(name, 80),
@@ -74,7 +78,8 @@ absl::StatusOr<std::vector<RerunTarget>> ChooseReruns(const Parts& parts,
   if (request.has_selector()) {
     ASSIGN_OR_RETURN(machines, SelectNodes(request.selector(), view, parts.tenancy()));
   }
-  ASSIGN_OR_RETURN(const std::vector<std::string> meant, StepsMeant(request, SiteOf(view)));
+  const v1::Site site = SiteOf(view);
+  ASSIGN_OR_RETURN(const std::vector<std::string> meant, StepsMeant(request, site));
   HostOrders orders(parts.settings.slurm());
   std::set<std::string> known;
   std::vector<RerunTarget> targets;
@@ -94,7 +99,7 @@ absl::StatusOr<std::vector<RerunTarget>> ChooseReruns(const Parts& parts,
     }
     if (!target.steps.empty()) targets.push_back(std::move(target));
   }
-  RETURN_IF_ERROR(CheckStepsExist(request, known));
+  RETURN_IF_ERROR(CheckStepsExist(request, site, known));
   if (targets.empty()) {
     return absl::FailedPreconditionError(
         meant.empty() ? "no chosen host has any step; declare some in `setup`"

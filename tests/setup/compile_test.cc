@@ -138,7 +138,7 @@ TEST_CASE("The scripts of the built-in steps pass shellcheck") {
   }
   CHECK(lint.argv.size() == 7);
   const Output result = Must(Run(lint));
-  CHECK(result.out == "");
+  INFO(result.out);
   CHECK(result.exit_code == 0);
 }
 

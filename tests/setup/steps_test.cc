@@ -67,7 +67,8 @@ void CheckInventories(const SetupSite& box) {
   const auto read = [&](const std::string& file) {
     const Output listed = box.Exec({"env", "LC_ALL=C.UTF-8", "ANSIBLE_HOME=" + box.Path("home"),
                                     "ansible-inventory", "--list", "-i", box.Path(file)});
-    CHECK(listed.err == "");
+    CAPTURE(listed.err);
+    CHECK(listed.err.empty());
     Json inventory = Json::parse(listed.out);
     inventory.erase("all");
     return inventory;
@@ -89,6 +90,8 @@ void CheckChangedSteps(const SetupSite& box) {
   const std::string clash = "setup: [{name: a, file: {content: x, path: $SLURM_CONF}}]";
   CHECK_CONTAINS(box.Shell("echo \"" + clash + "\" >clash; ! mgmt plan -f clash 2>&1"),
                  "is one of Slurm's files");
+  CHECK_CONTAINS(box.Try("clusters delete --cluster work --force --dry-run").err,
+                 "first apply `setup`");
   box.Write("motd", "second\n");
   box.Declare(absl::StrReplaceAll(kSiteSteps, {{"LEVEL: one", "LEVEL: two"}}));
   box.AwaitHosts("tune", "drift", "controller,n-[1-3]");
@@ -116,6 +119,7 @@ void CheckRefusedReruns(const SetupSite& box) {
   CHECK_CONTAINS(box.Try("nodes reconfigure --nodes n-1 --action install-lfs").err, "declare it");
   CHECK(box.Try("nodes reconfigure --nodes n-1,login-1 --action ansible --playbook site --dry-run")
             .out == "Would run on login-1\n");
+  CHECK_CONTAINS(box.Try("nodes reconfigure --nodes n-1 --step play").err, "not for the chosen");
   CHECK(box.HostsIn("tune", "drift") == "n-[1-3]");
   CHECK(box.Try("nodes reconfigure --nodes n-2 --step tools --force").exit_code == 0);
   box.Write("go");
@@ -140,7 +144,7 @@ void CheckFailedRerun(const SetupSite& box) {
 
   box.Shell("rm fail && mgmt nodes drain --nodes n-3 --reason fan");
   CHECK(box.Try("nodes reconfigure --nodes n-[1-3]").exit_code == 0);
-  CHECK(box.HostsIn("tune", "drift") == "");
+  CHECK(box.HostsIn("tune", "drift").empty());
   CHECK(drained() == "n-3");
   CHECK_CONTAINS(box.NodeReason("n-3"), "fan");
   CHECK(box.Run({"srun", "-w", "n-1", "tail", "-1", "/etc/site-test-order"}) == "two");
@@ -164,7 +168,8 @@ mgmt setup status --format json >status; mgmt setup output tune --nodes 'n-[1-3]
   CHECK_CONTAINS(box.Read("shown/output"), "token ");
   const Output found = box.Exec(
       {"sh", "-c", R"(grep -rlaF -D skip s3cret shown box/log $MGMT_STATE_DIR ${SLURM_CONF%/*})"});
-  CHECK(found.out + found.err == "");
+  CAPTURE(found.out, found.err);
+  CHECK(found.exit_code == 1);
   CHECK(box.ExecAs("nobody", {"mgmt", "setup", "output", "tune", "--nodes", "n-1"}).exit_code == 1);
   CHECK(box.ExecOn("login-1", {"mgmt", "setup", "rerun"}).exit_code == 1);
 }

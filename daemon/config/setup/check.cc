@@ -87,11 +87,16 @@ bool CheckStepKind(const Place& place, v1::StepSpec& step) {
   return given.size() == 1;
 }
 
-void CheckStepChoices(const Place& place, absl::string_view key, absl::string_view noun,
+void CheckStepChoices(const SiteCheck& check, const Place& place, absl::string_view key,
+                      absl::string_view noun,
                       const google::protobuf::RepeatedPtrField<std::string>& chosen,
                       const std::vector<std::string>& known) {
   for (const std::string& name : chosen) {
     if (!name.empty() && std::ranges::count(known, name) > 0) continue;
+    if (!check.given.contains(kSetupSection)) {
+      return place.Refuse(key, absl::StrCat("names the ", noun, " ", Quote(name),
+                                            ", which would go; first apply `setup` without it"));
+    }
     const std::string nearest = NearestSpelling(name, known);
     place.Refuse(key, absl::StrCat("there is no ", noun, " ", Quote(name),
                                    nearest.empty() ? "" : "; did you mean " + nearest + "?"));
@@ -105,11 +110,12 @@ void CheckStepHosts(const SiteCheck& check, const Place& place, const v1::StepSp
     for (const Host& host : hosts) values.push_back(host.*field);
     return values;
   };
-  CheckStepChoices(place, "roles", "role", step.roles(), {kControllerWord, "login", "compute"});
-  CheckStepChoices(place, "instance_types", "instance type", step.instance_types(),
+  CheckStepChoices(check, place, "roles", "role", step.roles(),
+                   {kControllerWord, "login", "compute"});
+  CheckStepChoices(check, place, "instance_types", "instance type", step.instance_types(),
                    all(&Host::instance_type));
-  CheckStepChoices(place, "queues", "queue", step.queues(), all(&Host::queue));
-  CheckStepChoices(place, "clusters", "cluster", step.clusters(), all(&Host::cluster));
+  CheckStepChoices(check, place, "queues", "queue", step.queues(), all(&Host::queue));
+  CheckStepChoices(check, place, "clusters", "cluster", step.clusters(), all(&Host::cluster));
   for (const char* key : {"roles", "instance_types", "queues", "clusters"}) {
     const Yaml& list = place.At(key).node();
     if (list.kind == Yaml::Kind::kList && list.entries.empty()) {

@@ -166,6 +166,14 @@ absl::StatusOr<SlurmConfigured> Configurer::Change(const ConfigureSlurm& request
   ASSIGN_OR_RETURN(v1::NodeFiles files,
                    changes::FilesForNodes(tools_, request.model, plan.wanted, plan.version));
   RETURN_IF_ERROR(Install(request, plan));
+  if (!plan.topology.ok() && plan.action == SlurmAction::kRestart) {
+    // The topology is made by asking slurmctld, which may have answered only now.
+    ASSIGN_OR_RETURN(plan, MakePlan(request, /*may_lack_programs=*/false));
+    RETURN_IF_ERROR(plan.topology.status());
+    ASSIGN_OR_RETURN(SlurmConfigured again, Change(request, plan));
+    again.action = SlurmAction::kRestart;
+    return again;
+  }
   SpareWarmNodes(request.model, plan);
   RETURN_IF_ERROR(PlaceNodes(plan));
   installer_.RepeatSteps(plan);

@@ -48,8 +48,8 @@ std::string FileAtFault(const v1::SlurmSpec& spec, const State& state, const std
   return "";
 }
 
-// The place of the line that Slurm's message names, or else just the file.
-std::string Culprit(const SiteConf& conf, absl::string_view message) {
+// The place of the line that one of Slurm's errors names, or empty.
+std::string LineAtFault(const SiteConf& conf, absl::string_view message) {
   const std::string lower = absl::AsciiStrToLower(message);
   const std::pair<std::string, std::string> halves = absl::StrSplit(lower, "unrecognized key: ");
   const std::string unknown = halves.second.substr(0, halves.second.find_first_of(" \n;"));
@@ -75,7 +75,16 @@ std::string Culprit(const SiteConf& conf, absl::string_view message) {
     most = count;
     best = &line;
   }
-  return best != nullptr ? best->where : conf.path;
+  return best != nullptr ? best->where : "";
+}
+
+// The last error is the fatal one, and an earlier one may be harmless.
+std::string Culprit(const SiteConf& conf, absl::string_view message) {
+  const std::vector<absl::string_view> errors = absl::StrSplit(message, "; ");
+  for (auto error = errors.rbegin(); error != errors.rend(); ++error) {
+    if (std::string place = LineAtFault(conf, *error); !place.empty()) return place;
+  }
+  return conf.path;
 }
 
 absl::Status Refusal(const std::string& place, absl::string_view message) {

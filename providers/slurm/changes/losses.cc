@@ -86,6 +86,13 @@ std::map<std::string, Members> MembersByPartition(const State& state) {
   return by_partition;
 }
 
+// Whether a slurmd that keeps the old value cannot understand slurmctld or srun.
+bool CutsOffSlurmd(const KeyRule& rule, Version version) {
+  const std::set<std::string> keys = {"SelectType", "SwitchType", "AuthType",
+                                      "CredType",   "TLSType",    "SlurmdPort"};
+  return keys.contains(rule.name) && rule.NeedsRestart(version);
+}
+
 bool HoldsState(const SiteConf& conf) {
   return Overlay().Exists(conf.Value("statesavelocation", "/var/spool") + "/clustername");
 }
@@ -126,8 +133,9 @@ void Losses::Compare(const State& old) {
 
 bool Losses::empty() const {
   return nodes_.empty() && removed_partitions_.empty() && !members_change_ &&
-         std::ranges::none_of(plan_.rules, [](const KeyRule& rule) {
-           return rule.loses == Loses::kRunningJobs || rule.loses == Loses::kAllJobs;
+         std::ranges::none_of(plan_.rules, [&](const KeyRule& rule) {
+           return rule.loses == Loses::kRunningJobs || rule.loses == Loses::kAllJobs ||
+                  CutsOffSlurmd(rule, plan_.version);
          });
 }
 
@@ -154,6 +162,23 @@ absl::Status Losses::CheckState() const {
         "that it has saved in ", folder, ". Declare the present value",
         moves ? ", or stop slurmctld and move that folder first"
               : ", or stop slurmctld and empty that folder first"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Losses::CheckOpenNodes(const std::vector<SlurmNode>& nodes) const {
+  std::vector<std::string> open;
+  for (const SlurmNode& node : nodes) {
+    const bool runs = node.power == SlurmNode::Power::kUp && !node.not_responding &&
+                      (node.base == SlurmNode::Base::kIdle || node.allocated());
+    if (runs && !node.drain) open.push_back(node.name);
+  }
+  for (const KeyRule& rule : plan_.rules) {
+    if (open.empty() || !CutsOffSlurmd(rule, plan_.version)) continue;
+    return absl::FailedPreconditionError(absl::StrCat(
+        PlaceOf(rule), ": with another ", rule.name, ", jobs would fail on ",
+        OneLine(FoldHostlist(open), 500),
+        " until slurmd restarts there. Let those nodes power down, or drain them until it has"));
   }
   return absl::OkStatus();
 }
@@ -221,6 +246,7 @@ absl::Status Losses::CheckJobs(const Commands& commands,
   jobs.reserve(listing.size());
   for (ListedJob& listed : listing) jobs.push_back(std::move(listed.job));
   RETURN_IF_ERROR(CheckKeys(jobs));
+  RETURN_IF_ERROR(CheckOpenNodes(nodes));
   return members_change_ ? CheckMembers(commands, jobs) : absl::OkStatus();
 }
 

@@ -28,6 +28,7 @@ class Losses {
  private:
   void Compare(const State& old);
   std::string PlaceOf(const KeyRule& rule) const;
+  absl::Status CheckOpenNodes(const std::vector<SlurmNode>& nodes) const;
   absl::Status CheckKeys(const std::vector<SlurmJob>& jobs) const;
   absl::Status CheckMembers(const Commands& commands, const std::vector<SlurmJob>& jobs) const;
 

@@ -30,9 +30,11 @@ constexpr std::pair<const char*, const char*> kPluginKeys[] = {
     {"clifilterplugins", "cli_filter"},
     {"corespecplugin", "core_spec"},
     {"jobcomptype", "jobcomp"},
+    {"jobcontainertype", "job_container"},
     {"launchtype", "launch"},
     {"mcsplugin", "mcs"},
     {"mpidefault", "mpi"},
+    {"namespacetype", "namespace"},
     {"powerplugin", "power"},
     {"prioritysitefactorplugin", "site_factor"},
     {"prioritytype", "priority"},
@@ -248,7 +250,8 @@ absl::Status CheckPlugins(const Plan& plan, const std::string& folder) {
     if (line == nullptr || !plan.changed_keys.contains(key) || folders.empty()) continue;
     for (const std::string& item : SplitList(line->value)) {
       const std::string name = item.substr(item.find('/') + 1);
-      const std::string file = absl::StrCat("/", type, "_", name, ".so");
+      const bool is_renamed = line->key == "jobcontainertype" && plan.version >= Version{25, 11};
+      const std::string file = absl::StrCat("/", is_renamed ? "namespace" : type, "_", name, ".so");
       // Newer versions have these built in.
       if (name == "none" || name == "default" || (name == "slurm" && line->key == "launchtype") ||
           std::ranges::any_of(folders,

@@ -52,6 +52,8 @@ TEST_CASE("A broken candidate is refused by its key, and the running Slurm never
       {Override("SchedulerType", "sched/nope"), "slurm_conf_override.SchedulerType", "sched/nope"},
       {Override("PriorityType", "priority/nope"), "slurm_conf_override.PriorityType",
        "priority/nope"},
+      {Override("JobContainerType", "job_container/nope"), "slurm_conf_override.JobContainerType",
+       "/nope"},
       {Override("TaskPlugin", "task/nope"), "slurm_conf_override.TaskPlugin", "task/nope"},
       {Override("PrologSlurmctld", "/no/prolog"), "slurm_conf_override.PrologSlurmctld",
        "/no/prolog"},
@@ -155,6 +157,7 @@ TEST_CASE("A running and a pending job outlive every change that is not refused"
   CHECK(slurm.Finishes(running));
   slurm.Client({"scontrol", "release", absl::StrCat(pending)});
   CHECK(slurm.Finishes(pending));
+  CHECK_CONTAINS(slurm.Refusal(section + Override("SlurmdPort", "7")), "jobs would fail on own");
 }
 
 TEST_CASE("A hand edit of any of our files is reported and kept aside") {

@@ -33,6 +33,9 @@ absl::Status ResolveSharedFolders(std::vector<std::string>& folders) {
 void AddUsualSharedFolders(const Layout& layout, std::vector<std::string>& folders) {
   std::error_code error;
   folders.push_back(layout.dir());
+  // Scripts keep their own files beside it.
+  const std::filesystem::path above = std::filesystem::path(layout.dir()).parent_path();
+  if (above.parent_path() != "/" && IsUsersFolder(above)) folders.push_back(above);
   const std::string current = std::filesystem::current_path(error);
   if (!error && IsUsersFolder(current)) folders.push_back(current);
   // Through an overlay, the kernel would let a linker write into a program that runs.

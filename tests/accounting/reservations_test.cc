@@ -76,7 +76,7 @@ accounting:
 )");
   CHECK(rig.Plan(site).notes == Lines{"reservation past is over, and is not made again"});
   CHECK(rig.Sync(site).size() == 5);
-  CHECK(rig.Sync(site) == Lines{});
+  CHECK(rig.Sync(site).empty());
   const auto shown = [&](const std::string& name) {
     return rig.Run("env TZ=UTC scontrol -o show reservation " + name);
   };
@@ -90,14 +90,14 @@ accounting:
   CHECK(rig.Sync(site) == Lines{"create reservation Solver",
                                 "update reservation maint: end_time flags",
                                 "update reservation nightly: nodes"});
-  CHECK(rig.Sync(site) == Lines{});
+  CHECK(rig.Sync(site).empty());
   CHECK_CONTAINS(shown("maint"), "Accounts=other ");
 
   // Slurm would end a job at the declared time.
   const uint32_t job =
       rig.slurm.Submit("true", {"--reservation=maint", "--account=other", "--hold"});
   rig.Run("scontrol update ReservationName=maint Duration=300");
-  CHECK(rig.Sync(site) == Lines{});
+  CHECK(rig.Sync(site).empty());
   CHECK(rig.Plan(site).notes.at(0) ==
         "reservation maint keeps its later end for as long as it has jobs");
   rig.Run(absl::StrCat("scancel ", job));
@@ -106,7 +106,7 @@ accounting:
   v1::Site imported;
   *imported.mutable_accounting() = testing::Must(Import(rig.commands));
   CHECK(imported.accounting().reservations_size() == 5);
-  CHECK(LinesOf(rig.Plan(imported)) == Lines{});
+  CHECK(LinesOf(rig.Plan(imported)).empty());
 
   const Failure refused = rig.Refusal(
       "accounting: {reservations: {big: {start_time: now, duration: 5, users: root, node_cnt: "
@@ -118,7 +118,7 @@ accounting:
   CHECK(lacking.kind == Failure::Kind::kUnavailable);
   CHECK_CONTAINS(lacking.message, "Slurm has no slurmdbd");
 
-  CHECK(rig.Sync("accounting: {prune: true}") == Lines{});
+  CHECK(rig.Sync("accounting: {prune: true}").empty());
   CHECK(rig.Prune("accounting: {prune: true}").size() == 5);
   CHECK_CONTAINS(rig.Run("scontrol show reservations"), "No reservations");
 }

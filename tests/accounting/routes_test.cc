@@ -92,7 +92,7 @@ TEST_CASE("Any route to a declaration ends as a fresh start does", "[routes]") {
   for (const std::string& file : route) {
     INFO("on the way to file " << &file - route.data() + 1);
     CHECK(!rig.Prune(file).empty());
-    CHECK(LinesOf(rig.Plan(file)) == Lines{});
+    CHECK(LinesOf(rig.Plan(file)).empty());
   }
   const std::string notes = absl::StrJoin(rig.Plan(route.back()).notes, "\n");
   if (absl::StrContains(notes, "this version of Slurm would delete")) {

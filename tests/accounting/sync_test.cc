@@ -103,7 +103,7 @@ TEST_CASE("Every list goes from none to some and back, and drift is undone", "[l
   }));
 
   const Lines transactions = rig.List("transactions");
-  CHECK(rig.Sync(kEverything) == Lines{});
+  CHECK(rig.Sync(kEverything).empty());
   CHECK(rig.List("transactions") == transactions);
 
   rig.Run("sacctmgr -i modify qos high set GrpTRES=node=3 Flags+=NoReserve");
@@ -121,8 +121,7 @@ TEST_CASE("Every list goes from none to some and back, and drift is undone", "[l
   *imported.mutable_accounting() = testing::Must(Import(rig.commands));
   CHECK(imported.accounting().accounts_size() == 3);
   imported.mutable_accounting()->set_prune(true);
-  CHECK(LinesOf(rig.Plan(testing::Must(config::CheckEditedFile(imported, {}, {})).site)) ==
-        Lines{});
+  CHECK(LinesOf(rig.Plan(testing::Must(config::CheckEditedFile(imported, {}, {})).site)).empty());
 
   // Without its properties, each entry is as a new one.
   constexpr char kBare[] = R"(
@@ -135,7 +134,7 @@ accounting:
 )";
   CHECK(rig.Sync(kBare) == Lines{"update license matlab@flex: count"});
   CHECK(rig.Prune(kBare).back() == "remove federation world");
-  CHECK(LinesOf(rig.Plan(kBare)) == Lines{});
+  CHECK(LinesOf(rig.Plan(kBare)).empty());
   const Lines qos =
       rig.List("qos low,high format=Flags,GrpTRES,MaxWall,Preempt,PreemptMode,Priority");
   CHECK(qos == Lines(2, "||||cluster|0"));
@@ -280,7 +279,7 @@ accounting:
   const Failure silent = rig.Refusal(file);
   CHECK(silent.kind == Failure::Kind::kUnavailable);
   CHECK_CONTAINS(silent.message, "slurmdbd does not answer");
-  CHECK(rig.Sync("users: [{name: alice}]") == Lines{});
+  CHECK(rig.Sync("users: [{name: alice}]").empty());
 }
 
 }  // namespace

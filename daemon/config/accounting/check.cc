@@ -286,7 +286,7 @@ void AnchorReservations(const SiteCheck& check, const acct::Declaration& declare
 }
 
 void NoteWhatIsLeft(const SiteCheck& check, const acct::Declaration& declared, absl::Time now) {
-  if (declared.prune) return;
+  if (declared.prune || check.before.SerializeAsString() == check.site.SerializeAsString()) return;
   std::vector<std::string> left;
   for (const auto& [id, values] : acct::Declare(check.before, declared.local, now).entries) {
     const std::string name = acct::NounOf(id.kind) + " " + acct::TitleOf(id, declared.local);

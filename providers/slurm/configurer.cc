@@ -22,11 +22,13 @@ constexpr absl::Duration kPassMemory = absl::Seconds(5);
 // Until Slurm is installed, a declaration need only suit one of these.
 constexpr Version kLikelyVersions[] = {{25, 11}, {24, 11}, {22, 5}};
 
-std::string AllFiles(const changes::State& state) {
-  std::string text = Flatten(state.merged);
-  for (const auto& [path, file] : state.files)
+// Of all that slurmctld would start with. Its options, limits and keys are in the steps.
+std::string CandidateDigest(const changes::Plan& plan) {
+  std::string text = Flatten(plan.wanted.merged) + changes::DigestOf(plan.steps);
+  for (const auto& [path, file] : plan.wanted.files) {
     absl::StrAppend(&text, path, changes::DigestOf(file));
-  return text;
+  }
+  return Sha256Hex(text);
 }
 
 bool Prepares(const changes::Plan& plan) {
@@ -77,7 +79,7 @@ absl::Status Configurer::Check(Plan& plan, bool steps_have_run) {
     {
       const std::lock_guard lock(mutex_);
       if (rejection_ && absl::Now() < rejection_->until &&
-          rejection_->files == AllFiles(plan.wanted)) {
+          rejection_->candidate == CandidateDigest(plan)) {
         return rejection_->error;
       }
     }
@@ -93,7 +95,7 @@ absl::Status Configurer::Check(Plan& plan, bool steps_have_run) {
 
 absl::Status Configurer::CheckFiles(Plan& plan, bool steps_have_run) {
   if (Prepares(plan)) return changes::CheckCandidate(tools_, plan, steps_have_run);
-  const std::string candidate = Sha256Hex(AllFiles(plan.wanted) + plan.site.SerializeAsString());
+  const std::string candidate = CandidateDigest(plan) + Sha256Hex(plan.site.SerializeAsString());
   {
     const std::lock_guard lock(mutex_);
     if (candidate == passed_ && absl::Now() < passed_until_) return absl::OkStatus();
@@ -134,12 +136,14 @@ absl::StatusOr<SlurmConfigured> Configurer::Preview(const ConfigureSlurm& reques
   return result;
 }
 
-// Slurm's programs cannot even ask slurmctld while a file is broken, and nothing runs on it.
+// Slurm's programs cannot even ask slurmctld while a file is broken or points them elsewhere, and
+// nothing runs on such a file.
 absl::Status Configurer::MendBrokenEdit(const ConfigureSlurm& request, Plan& plan) {
   const bool matters = plan.action != SlurmAction::kNone || !plan.on_disk.damage.ok();
-  const bool is_broken = plan.on_disk.include.empty() ||
-                         (!plan.edited.empty() && matters && !ListNodes(tools_.commands).ok() &&
-                          changes::DiskIsBroken(tools_, plan));
+  const bool is_broken =
+      plan.on_disk.include.empty() ||
+      (!plan.edited.empty() && matters && !ListNodes(tools_.commands).ok() &&
+       (changes::DiskIsBroken(tools_, plan) || changes::AnswersBy(tools_.commands, plan.taken)));
   if (!is_broken) return absl::OkStatus();
   RETURN_IF_ERROR(installer_.Restore(plan));
   ASSIGN_OR_RETURN(plan, MakePlan(request, /*may_lack_programs=*/false));
@@ -154,6 +158,10 @@ absl::Status Configurer::Prepare(const ConfigureSlurm& request, Plan& plan) {
 
 absl::StatusOr<SlurmConfigured> Configurer::Change(const ConfigureSlurm& request, Plan& plan) {
   RETURN_IF_ERROR(MendBrokenEdit(request, plan));
+  if (late_failure_ && late_failure_->generation == request.generation &&
+      absl::Now() < late_failure_->until) {
+    return late_failure_->error;
+  }
   RETURN_IF_ERROR(Check(plan, /*steps_have_run=*/false));
   if (Prepares(plan)) {
     const absl::Status prepared = Prepare(request, plan);
@@ -186,9 +194,14 @@ absl::StatusOr<SlurmConfigured> Configurer::Change(const ConfigureSlurm& request
 
 absl::Status Configurer::Install(const ConfigureSlurm& request, Plan& plan) {
   const absl::Status status = installer_.Install(plan, request.model.site);
-  if (!installer_.rejected() || !absl::IsFailedPrecondition(status)) return status;
+  if (!absl::IsFailedPrecondition(status) || !installer_.interrupted()) return status;
+  if (!installer_.rejected()) {
+    if (!plan.is_first)
+      late_failure_ = {request.generation, status, absl::Now() + kRejectionMemory};
+    return status;
+  }
   const std::lock_guard lock(mutex_);
-  rejection_ = {.files = AllFiles(plan.wanted),
+  rejection_ = {.candidate = CandidateDigest(plan),
                 .error = absl::FailedPreconditionError(absl::StrCat(
                     "slurmctld did not take the new configuration and runs on the previous one; "
                     "see its log. The same is not tried again for ",

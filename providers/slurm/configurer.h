@@ -28,7 +28,14 @@ class Configurer {
   using Plan = changes::Plan;
   // A configuration that slurmctld did not take. Each new try would interrupt Slurm twice.
   struct Rejection {
-    std::string files;
+    std::string candidate;
+    absl::Status error;
+    absl::Time until;
+  };
+  // The same for a step that failed after slurmctld had taken the files. The cause is outside the
+  // declaration, so a new apply may try again at once.
+  struct LateFailure {
+    int64_t generation = 0;
     absl::Status error;
     absl::Time until;
   };
@@ -48,6 +55,7 @@ class Configurer {
 
   const changes::Tools tools_;
   changes::Installer installer_{tools_};
+  std::optional<LateFailure> late_failure_;
 
   std::mutex mutex_;
   // Guarded by mutex_.

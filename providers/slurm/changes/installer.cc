@@ -88,6 +88,15 @@ absl::Status SetChangedStates(const Commands& commands, const Plan& plan) {
   return absl::OkStatus();
 }
 
+// On the earlier files, slurmctld would find no jobs, and end those that nodes report.
+bool FollowsState(const Plan& plan) {
+  return std::ranges::any_of(RulesOfChanges(plan.taken.merged, plan.wanted.merged, plan.version),
+                             [](const KeyRule& rule) {
+                               return rule.name == absl::string_view("StateSaveLocation");
+                             }) &&
+         HoldsState(plan.wanted.merged);
+}
+
 // What Slurm ran on. Without a record, the file that was there is the best account of that.
 const State& Previous(const Plan& plan) {
   const bool has_record = !plan.record.fixed_lines.empty() || plan.HasSection();
@@ -120,6 +129,7 @@ absl::Status Installer::RestoreUnits(const Plan& plan) {
 
 absl::Status Installer::Install(Plan& plan, const std::string& site) {
   rejected_ = false;
+  interrupted_ = false;
   {
     QueueHold hold(tools_.commands, tools_.folder.Path(kHoldRecord));
     RETURN_IF_ERROR(WriteHooks(plan, plan.wanted));
@@ -136,9 +146,15 @@ absl::Status Installer::Install(Plan& plan, const std::string& site) {
     // After a crash, nothing tells how far the earlier change came.
     const bool resumes = plan.record.unfinished != SlurmAction::kNone;
     Progress progress{.told_slurm = resumes};
+    const bool follows_state = !plan.is_first && FollowsState(plan);
     const absl::Status status = Advance(plan, hold, progress);
+    interrupted_ = progress.told_slurm && plan.action != SlurmAction::kNone;
     // When the daemon stops, the record lets the next one finish.
     if (!status.ok() && (tools_.commands.stopped() || !progress.wrote)) return status;
+    if (!status.ok() && follows_state) {
+      return absl::UnavailableError(absl::StrCat(
+          "the change is not rolled back, since slurmctld's state has moved: ", status.message()));
+    }
     if (!status.ok()) return RollBack(plan, progress, status);
     RETURN_IF_ERROR(Settle(plan, site));
   }

@@ -29,6 +29,8 @@ class Installer {
   absl::Status Install(Plan& plan, const std::string& site);
   // Whether the last Install failed because slurmctld did not take the files.
   bool rejected() const { return rejected_; }
+  // Whether it came as far as to reconfigure or restart slurmctld.
+  bool interrupted() const { return interrupted_; }
 
   // Puts the files of `taken` back, for a slurmctld that cannot have loaded those on disk.
   absl::Status Restore(const Plan& plan);
@@ -65,6 +67,7 @@ class Installer {
   std::optional<std::string> hooks_conf_;
   bool ran_steps_ = false;
   bool rejected_ = false;
+  bool interrupted_ = false;
 };
 
 }  // namespace mgmt::slurm::changes

@@ -93,11 +93,11 @@ bool CutsOffSlurmd(const KeyRule& rule, Version version) {
   return keys.contains(rule.name) && rule.NeedsRestart(version);
 }
 
+}  // namespace
+
 bool HoldsState(const SiteConf& conf) {
   return Overlay().Exists(conf.Value("statesavelocation", "/var/spool") + "/clustername");
 }
-
-}  // namespace
 
 Losses::Losses(const Plan& plan) : plan_(plan) {
   if (plan.is_first || !plan.HasSection()) return;
@@ -149,14 +149,29 @@ bool Losses::StateWasMoved() const {
          HoldsState(plan_.wanted.merged);
 }
 
-absl::Status Losses::CheckState() const {
-  const std::string folder = plan_.taken.merged.Value("statesavelocation", "/var/spool");
-  for (const KeyRule& rule :
-       RulesOfChanges(plan_.taken.merged, plan_.wanted.merged, plan_.version)) {
+// The files under which slurmctld has saved its jobs. Someone may have started it on an edit.
+const State& Losses::OwnerOfState(const Commands& commands) const {
+  const State& edit = plan_.on_disk;
+  if (!edit.damage.ok()) return plan_.taken;
+  for (const KeyRule& rule : RulesOfChanges(plan_.taken.merged, edit.merged, plan_.version)) {
+    if (rule.loses != Loses::kState) continue;
+    if (!plan_.slurm_answers) return HoldsState(plan_.taken.merged) ? plan_.taken : edit;
+    const std::string value = edit.merged.Value(absl::AsciiStrToLower(rule.name), rule.otherwise);
+    const std::string running = RunningSetting(commands, rule.name);
+    // A user is shown with its id.
+    if (absl::EqualsIgnoreCase(running.substr(0, running.find('(')), value)) return edit;
+  }
+  return plan_.taken;
+}
+
+absl::Status Losses::CheckState(const Commands& commands) const {
+  const SiteConf& present = OwnerOfState(commands).merged;
+  const std::string folder = present.Value("statesavelocation", "/var/spool");
+  for (const KeyRule& rule : RulesOfChanges(present, plan_.wanted.merged, plan_.version)) {
     if (plan_.is_first || rule.loses != Loses::kState) continue;
     const bool moves = rule.name == absl::string_view("StateSaveLocation");
     if (moves && StateWasMoved()) continue;
-    if (!plan_.slurm_answers && !HoldsState(plan_.taken.merged)) continue;
+    if (!plan_.slurm_answers && !HoldsState(present)) continue;
     return absl::FailedPreconditionError(absl::StrCat(
         PlaceOf(rule), ": with another ", rule.name, ", slurmctld would lose the jobs and nodes ",
         "that it has saved in ", folder, ". Declare the present value",
@@ -178,7 +193,8 @@ absl::Status Losses::CheckOpenNodes(const std::vector<SlurmNode>& nodes) const {
     return absl::FailedPreconditionError(absl::StrCat(
         PlaceOf(rule), ": with another ", rule.name, ", jobs would fail on ",
         OneLine(FoldHostlist(open), 500),
-        " until slurmd restarts there. Let those nodes power down, or drain them until it has"));
+        " until slurmd restarts there. Let those nodes power down, or drain them until you have "
+        "run `mgmt nodes reconfigure --action slurm-reinit`"));
   }
   return absl::OkStatus();
 }

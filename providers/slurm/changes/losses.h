@@ -10,6 +10,9 @@
 
 namespace mgmt::slurm::changes {
 
+// Whether a slurmctld has saved its state where this file says.
+bool HoldsState(const SiteConf& conf);
+
 // What a plan puts at stake. The lines that the queues give are no part of it.
 class Losses {
  public:
@@ -21,12 +24,13 @@ class Losses {
 
   // Whether the saved state has been moved to where it is to be, which needs slurmctld stopped.
   bool StateWasMoved() const;
-  absl::Status CheckState() const;
+  absl::Status CheckState(const Commands& commands) const;
   // `nodes` is a fresh listing.
   absl::Status CheckJobs(const Commands& commands, const std::vector<SlurmNode>& nodes) const;
 
  private:
   void Compare(const State& old);
+  const State& OwnerOfState(const Commands& commands) const;
   std::string PlaceOf(const KeyRule& rule) const;
   absl::Status CheckOpenNodes(const std::vector<SlurmNode>& nodes) const;
   absl::Status CheckKeys(const std::vector<SlurmJob>& jobs) const;

@@ -59,6 +59,7 @@ class Chooser {
     plan_.notes.insert(plan_.notes.end(), declared.notes.begin(), declared.notes.end());
     RETURN_IF_ERROR(CheckDeclared(own, declared.statements, folder_.include_path()));
     wanted_.base = Merge(own, declared.statements);
+    RETURN_IF_ERROR(CheckWithdrawnFiles());
     configless_ =
         HasItem({.statements = declared.statements}, "slurmctldparameters", "enable_configless");
     if (is_whole) {
@@ -117,6 +118,32 @@ class Chooser {
     }
     wanted_.files[conf_] = TextFile(conf_, text);
     return absl::OkStatus();
+  }
+
+  // A script or key goes with its source, and a line may outlast that.
+  absl::Status CheckWithdrawnFiles() {
+    std::set<std::string> withdrawn = SourcedFiles(plan_.running);
+    for (const std::string& path : SourcedFiles(plan_.site)) withdrawn.erase(path);
+    for (const Statement& line : wanted_.base.statements) {
+      for (const std::string& path : withdrawn) {
+        if (line.value != path && !absl::StrContains(line.value, "jwt_key=" + path)) continue;
+        const std::string problem =
+            absl::StrCat(line.text, " stays, while ", path, " is taken back with its source");
+        if (gives_up_) {
+          return absl::InvalidArgumentError(absl::StrCat(
+              "slurm: ", problem, ". Drop that source first, while slurm.conf is still managed"));
+        }
+        plan_.notes.push_back(problem + ". Slurm fails wherever the host has none of its own");
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  std::set<std::string> SourcedFiles(const v1::Site& site) const {
+    std::set<std::string> paths;
+    for (const DeclaredFile& script : RenderSlurmScripts(site)) paths.insert(script.path);
+    if (!site.slurm().jwt_key_source().empty()) paths.insert(Beside(conf_, "jwt.key"));
+    return paths;
   }
 
   absl::Status AddDeclaredFiles(const SiteConf& own) {

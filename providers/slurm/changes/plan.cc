@@ -171,17 +171,16 @@ void ChooseAction(const ConfigureSlurm& request, const std::string& topology_lin
   if (!reason.empty() && plan.HasSection()) plan.notes.push_back("slurmctld restarts: " + reason);
 }
 
-// Empty when slurmctld does not answer.
-std::string RunningVersion(const Commands& commands) {
+}  // namespace
+
+std::string RunningSetting(const Commands& commands, const std::string& name) {
   const std::string config = commands.Run({.argv = {"scontrol", "show", "config"}}).value_or("");
   for (const absl::string_view line : absl::StrSplit(config, '\n')) {
-    if (!absl::StartsWith(line, "SLURM_VERSION ")) continue;
+    if (!absl::StartsWith(line, name + " ")) continue;
     return std::string(absl::StripAsciiWhitespace(line.substr(line.find('=') + 1)));
   }
   return "";
 }
-
-}  // namespace
 
 bool Plan::WritesFiles() const {
   return std::ranges::any_of(wanted.files, [&](const auto& file) {
@@ -210,7 +209,7 @@ absl::StatusOr<ControllerSteps> StepsOf(const Tools& tools, const v1::Site& site
     if (HoldsSecret(path) && state.ours.contains(path)) facts.slurmdbd_conf = file.content();
   }
   if (Upgrades(site, running) && Overlay().Exists(facts.settings.conf())) {
-    facts.running_version = RunningVersion(tools.commands);
+    facts.running_version = RunningSetting(tools.commands, "SLURM_VERSION");
   }
   return StepsForController(site, running, facts);
 }

@@ -86,6 +86,9 @@ absl::StatusOr<ControllerSteps> StepsOf(const Tools& tools, const v1::Site& site
 // Empty for none.
 std::string DigestOf(const ControllerSteps& steps);
 
+// As `scontrol show config` has it. Empty when slurmctld does not answer.
+std::string RunningSetting(const Commands& commands, const std::string& name);
+
 // Whether the declaration asks for another release of Slurm than before.
 bool Upgrades(const v1::Site& site, const v1::Site& running);
 

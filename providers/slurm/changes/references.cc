@@ -205,26 +205,19 @@ absl::Status CheckReferences(const Commands& commands, const Plan& plan) {
   return absl::OkStatus();
 }
 
-absl::Status CheckAddresses(Plan& plan) {
+absl::Status CheckAddresses(const Plan& plan) {
   if (!plan.changed_keys.contains("nodename")) return absl::OkStatus();
   const Named known = StaticAddresses(plan.taken.base);
   for (const auto& [name, place] : StaticAddresses(plan.wanted.base)) {
     if (known.contains(name)) continue;
     addrinfo* found = nullptr;
     const int error = getaddrinfo(name.c_str(), nullptr, nullptr, &found);
-    if (error == 0) {
-      freeaddrinfo(found);
-      continue;
+    if (error != 0) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          place, ": ", name, " does not resolve (", gai_strerror(error),
+          "), and slurmctld can stall on each such node. Give it a node_addr, or `state: FUTURE`"));
     }
-    const std::string problem =
-        absl::StrCat(place, ": ", name, " does not resolve (", gai_strerror(error), ")");
-    if (error == EAI_AGAIN) {
-      return absl::InvalidArgumentError(
-          problem +
-          ", and slurmctld would stall on each such node. Give it a node_addr, or `state: FUTURE`");
-    }
-    plan.notes.push_back(problem + ", so Slurm cannot use that node");
-    break;
+    freeaddrinfo(found);
   }
   return absl::OkStatus();
 }

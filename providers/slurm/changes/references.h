@@ -14,9 +14,9 @@ bool IsDeclared(const Statement& line);
 // Nodes, GRES types, QOS and TRES.
 absl::Status CheckReferences(const Commands& commands, const Plan& plan);
 
-// Looks up the new nodes that slurmctld would look up as it starts. It waits seconds for each that
-// the name service cannot answer for, which is refused. One that is unknown gets a note.
-absl::Status CheckAddresses(Plan& plan);
+// Looks up the new nodes that slurmctld would look up as it starts. Debian's build tries each
+// name that fails for 10 s, whatever the cause, and answers nobody meanwhile.
+absl::Status CheckAddresses(const Plan& plan);
 
 // Those that slurmctld runs, or mgmt-prolog in its place.
 absl::Status CheckScripts(const Plan& plan);

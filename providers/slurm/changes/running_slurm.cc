@@ -9,6 +9,7 @@
 #include "providers/slurm/dynamic_nodes.h"
 #include "providers/slurm/include_file.h"
 #include "providers/slurm/listings.h"
+#include "providers/slurm/node_files.h"
 #include "providers/slurm/node_lines.h"
 #include "providers/slurm/removed_queues.h"
 
@@ -68,6 +69,11 @@ bool MayStart(const Plan& plan, const QueueLosses& queues, const Losses& declare
 
 }  // namespace
 
+bool AnswersBy(const Commands& commands, const State& state) {
+  return commands.Run({.argv = {"scontrol", "show", "config"}, .input = Flatten(state.merged)})
+      .ok();
+}
+
 absl::Status CheckRunningSlurm(const Commands& commands, Plan& plan) {
   const QueueLosses queues(plan);
   const Losses declared(plan);
@@ -75,13 +81,13 @@ absl::Status CheckRunningSlurm(const Commands& commands, Plan& plan) {
   if (queues.first_nodes && !RunsAlone(plan.taken.base) && plan.taken.include == kIncludeHeader) {
     // slurmctld cannot be running yet.
     plan.action = SlurmAction::kRestart;
-    return declared.CheckState();
+    return declared.CheckState(commands);
   }
   const absl::StatusOr<std::vector<SlurmNode>> nodes = ListNodes(commands);
   plan.slurm_answers = nodes.ok();
   // The change that is being finished was checked before it began.
   if (plan.record.unfinished == SlurmAction::kNone || !queues.resumed || plan.WritesFiles()) {
-    RETURN_IF_ERROR(declared.CheckState());
+    RETURN_IF_ERROR(declared.CheckState(commands));
   }
   if (!nodes.ok()) {
     if (commands.stopped() || !MayStart(plan, queues, declared)) {

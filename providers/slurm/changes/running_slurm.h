@@ -8,4 +8,7 @@ namespace mgmt::slurm::changes {
 // Notes in the plan what it found. The action becomes a restart where a reconfigure cannot work.
 absl::Status CheckRunningSlurm(const Commands& commands, Plan& plan);
 
+// Whether a slurmctld answers programs that have these files.
+bool AnswersBy(const Commands& commands, const State& state);
+
 }  // namespace mgmt::slurm::changes

@@ -1,12 +1,15 @@
 // No declaration, edit or crash costs real Slurm a job.
 #include <array>
+#include <csignal>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "base/files.h"
 #include "providers/slurm/changes/plan.h"
 #include "providers/slurm/include_file.h"
 #include "providers/slurm/managed_dir.h"
+#include "providers/slurm/topology/plan.h"
 #include "tests/providers/slurm/changes/declared_slurm.h"
 
 namespace mgmt::slurm {
@@ -25,6 +28,11 @@ bool HasPlugin(const DeclaredSlurm& slurm, const std::string& name) {
   const size_t start = config.find('/', config.find("PluginDir"));
   return std::filesystem::exists(
       absl::StrCat(config.substr(start, config.find('\n', start) - start), "/", name, ".so"));
+}
+
+void Stop(const DeclaredSlurm& slurm) {
+  slurm.SignalSlurmctld(SIGTERM);
+  REQUIRE(testing::Eventually([&] { return !slurm.Has("slurmctld.pid"); }));
 }
 
 TEST_CASE("A broken candidate is refused by its key, and the running Slurm never sees it") {
@@ -48,6 +56,8 @@ TEST_CASE("A broken candidate is refused by its key, and the running Slurm never
        "gres/gpu"},
       {with_database + "partitions {key: 'p' tres_billing_weights: 'gres/gpu=2'}",
        "slurm.partitions.p", "AccountingStorageTRES"},
+      // The fixture's resolver asks no server.
+      {"nodes {key: 'nowhere-[1-8]'}", "slurm.nodes.nowhere", "nowhere-1 does not resolve"},
       {"nodes {key: 'x' gres: 'nic:1'}", "slurm.nodes.x", "GresTypes"},
       {Override("SchedulerType", "sched/nope"), "slurm_conf_override.SchedulerType", "sched/nope"},
       {Override("PriorityType", "priority/nope"), "slurm_conf_override.PriorityType",
@@ -77,13 +87,6 @@ TEST_CASE("A broken candidate is refused by its key, and the running Slurm never
     CHECK_CONTAINS(message, key);
     CHECK_CONTAINS(message, cause);
   }
-  // The fixture's resolver asks no server, which to glibc is either a failure or an unknown name.
-  const Outcome outcome =
-      slurm.Start(ConfigureSlurm{slurm.Model("nodes {key: 'nowhere-[1-8]'}"), true}).get();
-  const auto* failure = std::get_if<Failure>(&outcome);
-  CHECK_CONTAINS(failure != nullptr ? failure->message
-                                    : absl::StrJoin(std::get<SlurmConfigured>(outcome).notes, " "),
-                 "nowhere-1 does not resolve");
   CHECK(slurm.agent_calls == 0);
 }
 
@@ -191,6 +194,12 @@ TEST_CASE("A hand edit of any of our files is reported and kept aside") {
     CHECK(slurm.AllFiles() == files);
   }
 
+  // Slurm's programs can read this one, but find no slurmctld by it.
+  testing::Must(WriteFile(slurm.dir / "slurm.conf",
+                          slurm.Read("slurm.conf") + "MessageTimeout=1\nSlurmctldPort=7\n"));
+  CHECK(slurm.Do(ConfigureSlurm{slurm.Model(section)}).hand_edits.size() == 1);
+  CHECK(slurm.AllFiles() == files);
+
   // An edit that Slurm has taken, and that a job depends on, stays for as long as the job.
   testing::Must(WriteFile(slurm.dir / "slurm.conf",
                           slurm.Read("slurm.conf") + "PartitionName=mine Nodes=own\n"));
@@ -258,6 +267,85 @@ TEST_CASE("A limit that slurmctld does not start with is lifted before the roll-
       ConfigureSlurm{slurm.Model("slurmctld_service_limits {key: 'MemoryMax' value: '1M'}")});
   CHECK_CONTAINS(failure.message, "runs on the previous one");
   CHECK(slurm.Apply("").action == SlurmAction::kNone);
+  // The files are those that were just rejected.
+  CHECK(slurm.Apply("slurmctld_service_limits {key: 'TasksMax' value: '999'}").action ==
+        SlurmAction::kRestart);
+}
+
+TEST_CASE("A step that fails after a restart is tried again only by a new apply") {
+  DeclaredSlurm slurm(/*whole=*/false);
+  testing::Must(slurm.RestartSlurmctld());
+  slurm.Apply("");
+  slurm.run_steps = [](const auto&) { return std::vector<v1::StepReport>(); };
+  slurm.Apply("profile_d_env_vars {key: 'A' value: 'b'}");
+  // A file that is no longer declared is taken back last.
+  slurm.run_steps =
+      [](const std::vector<v1::HostStep>& steps) -> absl::StatusOr<std::vector<v1::StepReport>> {
+    if (steps.back().actions().empty()) return absl::UnknownError("the disk is full");
+    return std::vector<v1::StepReport>();
+  };
+  const int before = slurm.restarts;
+  for (const int generation : {1, 1, 2}) {
+    const ConfigureSlurm request{.model = slurm.Model(kNeedsRestart), .generation = generation};
+    CHECK_CONTAINS(slurm.Refused(request).message, "the disk is full");
+    CHECK(slurm.restarts - before == 2 * generation);
+  }
+}
+
+TEST_CASE("slurmctld is never sent back to a folder that its state has left") {
+  DeclaredSlurm slurm(/*whole=*/true);
+  testing::Must(slurm.RestartSlurmctld());
+  slurm.Apply("");
+  const uint32_t job = slurm.Submit("true", {"--partition=own", "--hold"});
+  const auto move_state = [&](const char* from, const char* to) {
+    Stop(slurm);
+    std::filesystem::rename(slurm.dir / from, slurm.dir / to);
+  };
+  move_state("state", "second");
+  testing::Must(WriteFile(slurm.dir / "slurm.conf",
+                          absl::StrReplaceAll(slurm.Read("slurm.conf"), {{"/state", "/second"}})));
+  testing::Must(slurm.RestartSlurmctld());
+  CHECK_CONTAINS(slurm.Refusal(""), "saved in " + slurm.dir / "second");
+  slurm.Apply(Override("StateSaveLocation", "$DIR/second"));
+  CHECK(slurm.Job(job).has_value());
+
+  move_state("second", "third");
+  const std::string section = Override("StateSaveLocation", "$DIR/third");
+  const auto restart = std::exchange(slurm.restart, [] { return absl::UnknownError("no luck"); });
+  CHECK_CONTAINS(slurm.Refused(ConfigureSlurm{slurm.Model(section)}).message, "not rolled back");
+  CHECK_CONTAINS(slurm.Read("slurm.conf"), "/third");
+  slurm.restart = restart;
+  CHECK(slurm.Configure(slurm.Model(section)) == SlurmAction::kRestart);
+  CHECK(slurm.Job(job).has_value());
+}
+
+TEST_CASE("slurm.conf is not given up with a line whose script goes") {
+  DeclaredSlurm slurm(/*whole=*/true);
+  testing::Must(slurm.RestartSlurmctld());
+  const std::string prolog = "prolog: '$DIR/prolog' ";
+  slurm.Apply(prolog + "prolog_source: '/prolog'");
+  slurm.whole = false;
+  CHECK_CONTAINS(slurm.Refusal(""), "/prolog is taken back with its source");
+  slurm.whole = true;
+  CHECK_CONTAINS(absl::StrJoin(slurm.Apply(prolog).notes, "\n"), "/prolog is taken back");
+  slurm.whole = false;
+  CHECK(slurm.Apply("").action == SlurmAction::kNone);
+}
+
+TEST_CASE("The files and record of version 0.1.0 need no change, and are no hand edit") {
+  DeclaredSlurm slurm(/*whole=*/false);
+  testing::Must(slurm.RestartSlurmctld());
+  slurm.Apply("");
+  const std::string record = slurm.Read("mgmt/mgmt.conf.taken");
+  testing::Must(WriteFile(slurm.dir / "mgmt/mgmt.conf.taken", record.substr(0, record.find('\f'))));
+  slurm.ReplaceProvider();
+  const SlurmConfigured done = slurm.Apply("");
+  CHECK(done.action == SlurmAction::kNone);
+  CHECK(done.notes.empty());
+  CHECK(done.hand_edits.empty());
+  slurm.queues.partitions[0].idle_seconds = 777;
+  CHECK(slurm.Apply("").action == SlurmAction::kReconfigure);
+  CHECK(slurm.agent_calls == 0);
 }
 
 TEST_CASE("After an upgrade, the text of topology.conf does not go into topology.yaml") {
@@ -275,6 +363,25 @@ TEST_CASE("After an upgrade, the text of topology.conf does not go into topology
   };
   CHECK(kept({24, 11}) == switches);
   CHECK(kept({25, 11}).empty());
+}
+
+TEST_CASE("A topology that slurmctld could not be asked for follows its restart") {
+  DeclaredSlurm slurm(/*whole=*/false, "");
+  if (slurm.version() < kPlacesDynamicNodes) {
+    WARN("skipped: needs Slurm 24.11 or later");
+    return;
+  }
+  slurm.queues = MixedModel(1);
+  slurm.Configure(slurm.Model(""));
+  slurm.Join("a-1", "Feature=fixed,CN__a");
+  slurm.queues.placed_nodes.push_back(InRack("a-1", "a", "r"));
+  // To the programs of a new version, the old slurmctld is as good as stopped.
+  Stop(slurm);
+  slurm.run_steps = [](const auto&) { return std::vector<v1::StepReport>(); };
+  const SlurmModel model = slurm.Model("slurmctld_service_limits {key: 'TasksMax' value: '999'}");
+  CHECK(slurm.Configure(model) == SlurmAction::kRestart);
+  CHECK_CONTAINS(slurm.Show({"topology"}), "Nodes=a-1");
+  CHECK(slurm.Configure(model) == SlurmAction::kNone);
 }
 
 TEST_CASE("slurmdbd.conf goes back when slurmdbd does not take it, and shows no password") {

@@ -6,8 +6,10 @@
 
 #include <filesystem>
 
+#include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "agent/steps/reports.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -19,6 +21,10 @@ namespace {
 constexpr absl::Duration kReportDelay = absl::Milliseconds(200);
 // Time for the users to be made, and for a step's programs to be ended.
 constexpr absl::Duration kHangGrace = absl::Seconds(70);
+
+// For slurmd to reread its files, and how often those are looked at until then.
+constexpr absl::Duration kRereadTime = absl::Seconds(4);
+constexpr absl::Duration kRereadPoll = absl::Seconds(1);
 
 std::string OwnHostName() {
   char name[HOST_NAME_MAX + 1] = "";
@@ -127,6 +133,7 @@ void Engine::Dispatch() {
     absl::Time wake = absl::Now() + options_.watch_interval;
     if (arrived_) AdoptPlan(lock);
     if (plan_ && untidy_ && !MakeSchedule(*plan_, situation_, absl::Now()).booting) TidyUp(lock);
+    if (untidy_) wake = std::min(wake, absl::Now() + kRereadPoll);
     if (plan_ && changes_ == seen) {
       const Schedule schedule = MakeSchedule(*plan_, situation_, absl::Now());
       booting_ = schedule.booting;
@@ -179,6 +186,23 @@ void Engine::InheritRecords() {
   }
 }
 
+// A plan comes before the slurm.conf that goes with it, and Slurm drains a node that lacks its
+// prolog or epilog. So a file stays for as long as slurmd may run it.
+std::multimap<std::string, FileKey> Engine::FilesToTakeBack() {
+  std::multimap<std::string, FileKey> unwanted = ledger_->Unwanted(*plan_);
+  if (unwanted.empty()) return unwanted;
+  const std::string conf = ReadFile(options_.slurm_conf).value_or("");
+  const absl::Time now = absl::Now();
+  std::erase_if(spared_until_, [&](const auto& entry) { return entry.second <= now; });
+  untidy_ |= std::erase_if(unwanted, [&](const auto& entry) {
+               const std::string& path = entry.second.first;
+               if (absl::StrContains(conf, "=" + path + "\n"))
+                 spared_until_[path] = now + kRereadTime;
+               return spared_until_.contains(path);
+             }) > 0;
+  return unwanted;
+}
+
 // Takes back the files that no run will. What a step that is not live did stays when it goes, and
 // so does its record.
 void Engine::TidyUp(Lock& lock) {
@@ -192,7 +216,7 @@ void Engine::TidyUp(Lock& lock) {
     return gone;
   });
   situation_.damaged.merge(ledger_->Reassign(*plan));
-  for (const auto& [name, file] : ledger_->Unwanted(*plan)) {
+  for (const auto& [name, file] : FilesToTakeBack()) {
     if (situation_.running.contains(name)) continue;
     if (const Step* owner = plan->Find(name); owner != nullptr && owner->spec->live()) {
       situation_.damaged.insert(name);
@@ -236,7 +260,7 @@ void Engine::Start(const Step& step, Reason reason) {
           .record = situation_.RecordOf(name),
           .surroundings = SurroundingsOf(Origin::kPlan, name)};
   job.record.owed |= situation_.is_new;
-  for (const auto& [owner, file] : ledger_->Unwanted(*plan_)) {
+  for (const auto& [owner, file] : FilesToTakeBack()) {
     if (owner == name) job.unwanted.push_back(file);
   }
   situation_.damaged.erase(name);

@@ -3,6 +3,7 @@
 
 #include <condition_variable>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -83,6 +84,7 @@ class Engine {
   void Dispatch();
   void AdoptPlan(Lock& lock);
   void InheritRecords();
+  std::multimap<std::string, FileKey> FilesToTakeBack();
   void TidyUp(Lock& lock);
   void Publish(const Schedule& schedule, Lock& lock);
   void Start(const Step& step, Reason reason);
@@ -108,6 +110,8 @@ class Engine {
   std::string node_;
   // Files or records may be left over from an earlier plan.
   bool untidy_ = false;
+  // By path: files that slurm.conf named a moment ago.
+  std::map<std::string, absl::Time> spared_until_;
   bool booting_ = true;
   // The number of the latest change, and of the one that the daemon and `ready_` have caught up to.
   int64_t changes_ = 0;

@@ -110,6 +110,27 @@ TEST_CASE("A file that moves to another step is not touched, and keeps its origi
   CHECK(ContentOf(path) == "ours");
 }
 
+TEST_CASE("A script that was moved or removed stays until slurm.conf no longer names it") {
+  StepsRig rig;
+  const TempDir& dir = rig.dir;
+  rig.options.slurm_conf = dir / "slurm.conf";
+  Must(WriteFile(dir / "slurm.conf", "Prolog=" + dir / "moved\nEpilog=" + dir / "removed\n"));
+  rig.Give({Live(StepOf("a", {FileAction(dir / "moved", "1"), FileAction(dir / "unnamed", "2")})),
+            Live(StepOf("b", {FileAction(dir / "removed", "3")}))});
+  rig.Await("a:DONE b:DONE");
+  rig.Give({Live(StepOf("a", {FileAction(dir / "new", "1")}))});
+  rig.Await("a:DONE");
+  CHECK(ContentOf(dir / "unnamed") == "missing");
+  CHECK(ContentOf(dir / "moved") == "1");
+  CHECK(ContentOf(dir / "removed") == "3");
+
+  Must(WriteFile(dir / "slurm.conf", "Prolog=" + dir / "new\n"));
+  for (const char* name : {"moved", "removed"}) {
+    CHECK(Eventually([&] { return ContentOf(dir / name) == "missing"; }));
+  }
+  CHECK(ContentOf(dir / "new") == "1");
+}
+
 TEST_CASE("A task's live step shows what it replaces, and takes back what it no longer has") {
   StepsRig rig;
   const std::string path = rig.dir / "cgroup.conf";

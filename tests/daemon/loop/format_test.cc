@@ -1,8 +1,9 @@
-// tests/data/format-N.sql is a dump of a database that mgmtd wrote in format N. It never changes.
+// tests/data/format-N*.sql is a dump of a database that mgmtd wrote in format N. It never changes.
 #include "absl/strings/str_split.h"
 #include "base/files.h"
 #include "daemon/loop/records.h"
 #include "google/protobuf/util/json_util.h"
+#include "proto/sources.h"
 #include "storage/sqlite.h"
 #include "storage/sqlite_store.h"
 #include "tests/support/testing.h"
@@ -14,14 +15,17 @@ using testing::Must;
 
 // JSON has no place for fields that the schema has lost.
 template <typename T>
+void CheckWhole(const T& message) {
+  std::string json;
+  T again;
+  REQUIRE(google::protobuf::util::MessageToJsonString(message, &json).ok());
+  REQUIRE(google::protobuf::util::JsonStringToMessage(json, &again).ok());
+  CHECK(again.SerializeAsString() == message.SerializeAsString());
+}
+
+template <typename T>
 void CheckWhole(const SharedMap<T>& table) {
-  table.ForEach([](const std::string&, const T& resource) {
-    std::string json;
-    T again;
-    REQUIRE(google::protobuf::util::MessageToJsonString(resource, &json).ok());
-    REQUIRE(google::protobuf::util::JsonStringToMessage(json, &again).ok());
-    CHECK(again.SerializeAsString() == resource.SerializeAsString());
-  });
+  table.ForEach([](const std::string&, const T& resource) { CheckWhole(resource); });
 }
 
 std::unique_ptr<storage::Store> OpenDump(const std::string& name, const testing::TempDir& dir) {
@@ -55,6 +59,23 @@ TEST_CASE("A database of format 2 opens whole") {
   CHECK(resources.All<v1::DnsRecord>().size() == 3);
   CHECK(resources.All<v1::Grant>().Get("ada").spec().role() == "reader");
   CHECK(std::ranges::any_of(Must(store->ReadEvents({})), &v1::Event::has_ended_machine));
+}
+
+TEST_CASE("The sections of a database of format 2 open whole") {
+  const testing::TempDir dir;
+  const Resources resources = LoadWhole(*OpenDump("format-2-sections.sql", dir));
+  v1::Site site;
+  REQUIRE(site.ParseFromString(
+      resources.SiteWith({"slurm", "accounting", "users", "groups", "access", "setup", "ids"})));
+  CheckWhole(site);
+
+  REQUIRE(site.slurm().partitions_size() == 1);
+  CHECK(site.slurm().partitions(0).max_time() == "60");
+  CHECK(site.accounting().accounts_size() == 1);
+  REQUIRE(site.ids().users_size() == 1);
+  CHECK(site.ids().users(0).id() == 20000);
+  REQUIRE(site.setup_size() == 3);
+  CHECK(SourceOf(site, "setup", site.setup(0).file().source()) == "hello\n");
 }
 
 TEST_CASE("A database of format 1 opens whole, and is closed to its old daemon") {

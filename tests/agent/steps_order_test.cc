@@ -26,8 +26,7 @@ TEST_CASE("A new node's steps wait for its assignment, run in order, and stop at
   rig.Await("a:WAITING b:WAITING c:WAITING");
   CHECK(rig.trace().empty());
   for (int i = 0; i < 2; ++i) {
-    CHECK(rig.engine().AwaitReady("n-1").message() ==
-          "step b: the script exited with 3");
+    CHECK(rig.engine().AwaitReady("n-1").message() == "step b: the script exited with 3");
     CHECK(StatesOf(rig.report()) == "a:DONE b:FAILED c:WAITING");
   }
   CHECK_CONTAINS(rig.report().steps(1).output(), "no driver\n");

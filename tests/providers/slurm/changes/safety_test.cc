@@ -64,6 +64,11 @@ TEST_CASE("A broken candidate is refused by its key, and the running Slurm never
        "priority/nope"},
       {Override("JobContainerType", "job_container/nope"), "slurm_conf_override.JobContainerType",
        "/nope"},
+      // Slurm first logs a harmless error about the other key.
+      {Override("PrologFlags", "Contain") + Override("AuthAltTypes", "auth/nope"),
+       "slurm_conf_override.AuthAltTypes", "auth/nope"},
+      {Override("NamespaceType", "namespace/nope"), "slurm_conf_override.NamespaceType",
+       slurm.version() < Version{25, 11} ? "needs Slurm 25.11" : "namespace/nope"},
       {Override("TaskPlugin", "task/nope"), "slurm_conf_override.TaskPlugin", "task/nope"},
       {Override("PrologSlurmctld", "/no/prolog"), "slurm_conf_override.PrologSlurmctld",
        "/no/prolog"},

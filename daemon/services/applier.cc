@@ -5,14 +5,13 @@
 #include "base/text.h"
 #include "daemon/clusters/fresh.h"
 #include "daemon/config/cluster_file.h"
-#include "daemon/config/site.h"
 #include "daemon/config/slurm/locate.h"
 #include "daemon/declared/cloud_questions.h"
 #include "daemon/declared/program_notes.h"
 #include "daemon/declared/stored.h"
 #include "daemon/services/ask.h"
+#include "daemon/services/stages.h"
 #include "daemon/services/trial.h"
-#include "daemon/site/changes.h"
 #include "daemon/site/site.h"
 #include "daemon/site/site_change.h"
 #include "daemon/users/leaving_users.h"
@@ -29,27 +28,6 @@ constexpr absl::Duration kOldestReading = absl::Seconds(1);
 const char* WordFor(SlurmAction action) {
   constexpr const char* kWords[] = {"none", "reconfigure", "restart"};
   return kWords[static_cast<size_t>(action)];
-}
-
-// Its `site` has only the sections that change.
-Sections SectionsIn(const config::Declared& file, const View& before) {
-  Sections sections{file.has_queues, file.has_login, file.queues,   file.types,
-                    file.clusters,   file.dns,       file.topology, config::ContentsOf(file.site)};
-  std::erase_if(sections.site, [&](const auto& section) {
-    return before.All<v1::Section>().Get(section.first).content() == section.second;
-  });
-  if (!sections.site.empty()) sections.site_changes = ChangesBetween(SiteOf(before), file.site);
-  sections.has_slurm = file.site_given.contains("slurm");
-  return sections;
-}
-
-bool GoesWithSlurm(const std::string& section) {
-  return section == "slurm" || section == "accounting";
-}
-
-bool IsForSlurm(const v1::ApplyResponse::Change& change) {
-  constexpr const char* kOthers[] = {"user", "users", "group", "groups", "step", "setup", "access"};
-  return std::ranges::count(kOthers, change.kind()) == 0;
 }
 
 std::vector<std::string> NodesEndedBy(const v1::ApplyResponse& response) {
@@ -101,39 +79,6 @@ bool ConcernsSlurm(const Sections& sections, const Rehearsal& rehearsal, const V
   }
   return rehearsal.response.changes().empty() &&
          (!dry_run || !controller.status().slurm_error().empty());
-}
-
-// The part that Slurm must take before any node is added or ended. Slurm is told nothing of a
-// permanent type's keys, so one that has a cluster keeps them until its blueprint changes too.
-Sections PartForSlurm(Sections sections, const View& before) {
-  sections.clusters.reset();
-  sections.dns.reset();
-  std::erase_if(sections.site, [](const auto& section) { return !GoesWithSlurm(section.first); });
-  std::erase_if(sections.site_changes, std::not_fn(IsForSlurm));
-  for (const v1::PermanentCluster* cluster : before.Clusters()) {
-    const auto* old = before.Find<v1::InstanceType>(cluster->spec().instance_type());
-    for (v1::InstanceType& type : sections.types) {
-      if (!old || type.meta().name() != old->meta().name() || IsOnDemand(type)) continue;
-      *type.mutable_spec() = old->spec();
-      *type.mutable_hardware() = old->hardware();
-      if (!old->has_hardware()) type.clear_hardware();
-    }
-  }
-  return sections;
-}
-
-// Storing queues has Slurm's configuration looked at, so they are left out where they are stored.
-Sections WithoutStoredTypes(Sections sections, const Resources& resources) {
-  const auto is_stored = [&](const v1::InstanceType& type) {
-    const auto* old = resources.Find<v1::InstanceType>(type.meta().name());
-    return old && old->spec().SerializeAsString() == type.spec().SerializeAsString() &&
-           old->hardware().SerializeAsString() == type.hardware().SerializeAsString();
-  };
-  if (!std::ranges::all_of(sections.types, is_stored)) return sections;
-  return {.clusters = std::move(sections.clusters),
-          .dns = std::move(sections.dns),
-          .site = std::move(sections.site),
-          .site_changes = std::move(sections.site_changes)};
 }
 
 // Which nodes end is chosen as it is stored, and may differ from the rehearsal.
@@ -283,14 +228,9 @@ absl::StatusOr<v1::ApplyResponse> Applier::Carry(const config::Declared& file, c
   return response;
 }
 
-absl::Status Applier::StoreRest(Sections sections, bool after_slurm, const View& before,
+absl::Status Applier::StoreRest(const Sections& sections, bool after_slurm, const View& before,
                                 const EditOptions& options, const std::string& actor,
                                 v1::ApplyResponse& response) {
-  if (after_slurm) std::erase_if(sections.site_changes, IsForSlurm);
-  if (after_slurm || (slurm_ && sections.has_queues)) {
-    sections = WithoutStoredTypes(std::move(sections), loop_.engine().snapshot()->view);
-  }
-  sections.has_slurm = false;
   // The steps before may have been slow. A Slurm that has just failed is not waited for again.
   const Reading& reading = before.ReadingOf(kSlurmNodes);
   if (!NodesEndedBy(response).empty() && reading.error.empty() &&
@@ -298,7 +238,8 @@ absl::Status Applier::StoreRest(Sections sections, bool after_slurm, const View&
           kOldestReading) {
     RETURN_IF_ERROR(clusters::ReadSlurmFor(options.if_busy, loop_).status());
   }
-  const absl::StatusOr<v1::ApplyResponse> stored = Store(sections, options, actor);
+  const absl::StatusOr<v1::ApplyResponse> stored =
+      Store(RestOf(sections, after_slurm, loop_.engine().snapshot()->view), options, actor);
   if (!stored.ok() && after_slurm) {
     return Annotate(stored.status(), "the queues are stored, and the clusters are as they were");
   }

@@ -94,7 +94,7 @@ class Applier {
  private:
   absl::StatusOr<v1::ApplyResponse> Carry(const config::Declared& file, const View& before,
                                           const EditOptions& options, const std::string& actor);
-  absl::Status StoreRest(Sections sections, bool after_slurm, const View& before,
+  absl::Status StoreRest(const Sections& sections, bool after_slurm, const View& before,
                          const EditOptions& options, const std::string& actor,
                          v1::ApplyResponse& response);
   absl::Status PreviewSlurm(const Resources& after, v1::ApplyResponse& response);

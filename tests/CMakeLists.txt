@@ -71,7 +71,8 @@ mgmt_test(scenarios scenarios fixture TAGS lifecycle controls cloud capacity unc
 add_test(NAME conformance COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/conformance/run" test "${PROJECT_BINARY_DIR}/bin")
 # The longest start first, also where ctest has no times from an earlier run.
 set_tests_properties(e2e scenarios scenarios_lifecycle scenarios_controls scenarios_capacity
-                     scenarios_cloud scenarios_short-pool slurm PROPERTIES COST 100)
+                     scenarios_cloud scenarios_short-pool scenarios_unconfirmed slurm
+                     PROPERTIES COST 100)
 
 # Not a test: `./run bench` runs it.
 mgmt_sources(sources bench)

@@ -113,6 +113,10 @@ std::string ReasonFor(Action action, const SlurmNode& node, const std::string& o
   return sets_down ? node.reason : "";
 }
 
+std::string NoAddresses(size_t nodes) {
+  return "NodeAddr=" + absl::StrJoin(std::vector<std::string>(nodes, kNoAddress), ",");
+}
+
 // The arguments of each `scontrol update` that the action takes. An empty reason keeps the node's.
 std::vector<std::vector<std::string>> Steps(Action action, size_t nodes,
                                             const std::string& reason) {
@@ -132,9 +136,7 @@ std::vector<std::vector<std::string>> Steps(Action action, size_t nodes,
     case Action::kAbandon:
     case Action::kLose:
       // The address goes first, for all nodes: the first DOWN makes slurmctld call the whole job.
-      return {{"NodeAddr=" + absl::StrJoin(std::vector<std::string>(nodes, kNoAddress), ",")},
-              {"State=DOWN", why},
-              {"State=POWER_DOWN"}};
+      return {{NoAddresses(nodes)}, {"State=DOWN", why}, {"State=POWER_DOWN"}};
     case Action::kRetire:
       if (reason.empty()) return {{"State=POWER_DOWN_ASAP"}};
       return {{"State=POWER_DOWN_ASAP", why}};
@@ -177,6 +179,20 @@ absl::Status RunSteps(const Commands& commands, Action action,
         commands.Run({.argv = {"scontrol", "delete", "NodeName=" + FoldHostlist(chunk)}}).status());
   }
   return status;
+}
+
+// Until its next look at power saving, Slurm takes a node that is powered down once more for one
+// that is up, and a reconfigure then makes it call the node.
+absl::Status UnaddressRetiredAgain(const Commands& commands, const std::vector<SlurmNode>& listed,
+                                   std::vector<std::string> nodes) {
+  std::erase_if(nodes, [&](const std::string& name) {
+    return FindNode(listed, name)->power != Power::kPoweredDown;
+  });
+  for (const std::vector<std::string>& chunk : Chunks(nodes)) {
+    RETURN_IF_ERROR(
+        Update(commands, "NodeName=" + FoldHostlist(chunk), {NoAddresses(chunk.size())}));
+  }
+  return absl::OkStatus();
 }
 
 // Slurm's words for a job that started or ended since we looked.
@@ -236,7 +252,9 @@ absl::StatusOr<std::map<std::string, absl::Status>> ChangeNodes(const Commands& 
       }
     }
     for (const auto& [text, names] : by_reason) {
-      const absl::Status status = RunSteps(commands, update.action, names, text);
+      absl::Status status;
+      if (update.action == Action::kRetire) status = UnaddressRetiredAgain(commands, nodes, names);
+      if (status.ok()) status = RunSteps(commands, update.action, names, text);
       if (status.ok()) continue;
       failure = status;
       open.insert(names.begin(), names.end());

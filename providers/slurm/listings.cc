@@ -360,4 +360,17 @@ absl::StatusOr<std::vector<ListedJob>> ListJobs(const Commands& commands) {
   return jobs;
 }
 
+absl::StatusOr<std::set<std::string>> ListNodesOfSteps(const Commands& commands) {
+  ASSIGN_OR_RETURN(const std::string text,
+                   commands.Run({.argv = {"squeue", "--steps", "--all", "--local", "--noheader",
+                                          "--format=%N"}}));
+  std::set<std::string> nodes;
+  for (const absl::string_view line : absl::StrSplit(text, '\n', absl::SkipWhitespace())) {
+    // A step that waits for its resources has no list.
+    const auto names = ExpandHostlist(absl::StripAsciiWhitespace(line));
+    if (names.ok()) nodes.insert(names->begin(), names->end());
+  }
+  return nodes;
+}
+
 }  // namespace mgmt::slurm

@@ -48,4 +48,7 @@ struct ListedJob {
 // Unfinished jobs, sorted by id. The tasks of an array that never started are one job.
 absl::StatusOr<std::vector<ListedJob>> ListJobs(const Commands& commands);
 
+// The nodes of all job steps, those of jobs that are ending too.
+absl::StatusOr<std::set<std::string>> ListNodesOfSteps(const Commands& commands);
+
 }  // namespace mgmt::slurm

@@ -1,5 +1,6 @@
 #include "providers/slurm/updates.h"
 
+#include <algorithm>
 #include <set>
 
 #include "absl/strings/match.h"
@@ -162,6 +163,26 @@ absl::Status Update(const Commands& commands, const std::string& target,
   return commands.Run(std::move(command)).status();
 }
 
+// slurmctld crashes when it clears away a step that has a deleted node. That is when the step's job
+// has ended on its other nodes, which for most takes a moment.
+absl::Status DeleteNodes(const Commands& commands, std::vector<std::string> nodes) {
+  std::set<std::string> held;
+  const auto is_held = [&](const std::string& node) { return held.contains(node); };
+  int looks = 0;
+  do {
+    ASSIGN_OR_RETURN(held, ListNodesOfSteps(commands));
+  } while (std::ranges::any_of(nodes, is_held) && ++looks < 5 &&
+           commands.Sleep(absl::Milliseconds(100)));
+  const bool some_stay = std::erase_if(nodes, is_held) > 0;
+  absl::Status status;
+  for (const std::vector<std::string>& chunk : Chunks(nodes)) {
+    status.Update(
+        commands.Run({.argv = {"scontrol", "delete", "NodeName=" + FoldHostlist(chunk)}}).status());
+  }
+  if (some_stay) status.Update(absl::UnavailableError("it is deleted once its job has ended"));
+  return status;
+}
+
 absl::Status RunSteps(const Commands& commands, Action action,
                       const std::vector<std::string>& nodes, const std::string& reason) {
   const std::vector<std::vector<std::string>> chunks = Chunks(nodes);
@@ -173,12 +194,7 @@ absl::Status RunSteps(const Commands& commands, Action action,
                            Steps(action, chunk.size(), reason)[step]));
     }
   }
-  if (action != Action::kRemove || !status.ok()) return status;
-  for (const std::vector<std::string>& chunk : chunks) {
-    status.Update(
-        commands.Run({.argv = {"scontrol", "delete", "NodeName=" + FoldHostlist(chunk)}}).status());
-  }
-  return status;
+  return action == Action::kRemove && status.ok() ? DeleteNodes(commands, nodes) : status;
 }
 
 // Until its next look at power saving, Slurm takes a node that is powered down once more for one

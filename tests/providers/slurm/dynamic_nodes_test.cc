@@ -61,6 +61,24 @@ TEST_CASE("A dynamic node joins drained, stays up, and keeps its job and GPUs th
   CHECK(slurm.Reaches(job, SlurmJob::State::kPending));
 }
 
+TEST_CASE("A lost node is deleted only once its job has ended on the other nodes") {
+  PrivateSlurm slurm;
+  slurm.Configure({.partitions = {{.name = "train", .permanent_types = {"fixed"}}}});
+  for (const char* node : {"p-1", "p-2"}) slurm.Join(node, "Feature=fixed");
+  slurm.Act(Action::kUnfence, {"p-1", "p-2"});
+  const uint32_t job =
+      slurm.Submit("echo $SLURMD_NODENAME >first; sleep 600", {"--nodes=2", "--partition=train"});
+  REQUIRE(Eventually([&] { return slurm.Read("first") == "p-1\n"; }));
+
+  for (const char* node : {"p-1", "p-2"}) slurm.KillSlurmd(node);
+  CHECK_CONTAINS(slurm.Refused(UpdateNodes{Action::kRemove, {"p-1"}}).message,
+                 "once its job has ended");
+  CHECK(slurm.Node("p-1").base == SlurmNode::Base::kDown);
+  slurm.Act(Action::kRemove, {"p-1", "p-2"});
+  CHECK(slurm.Reaches(job, SlurmJob::State::kPending));
+  CHECK(std::ranges::none_of(slurm.Do(ReadNodes{}), &SlurmNode::dynamic));
+}
+
 TEST_CASE("A permanent type may be named default, as oci-hpc's own is") {
   PrivateSlurm slurm(GENERATE("", "Nodeset=default Feature=default"));
   slurm.Configure({.partitions = {{.name = "compute", .permanent_types = {"default"}}}});

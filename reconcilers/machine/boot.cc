@@ -7,6 +7,9 @@ namespace {
 
 // Slurm ignores a slurmd that started before its node's last resume. A new start mends that.
 constexpr absl::Duration kRegistrationWait = absl::Seconds(30);
+// Slurm compares whole seconds, so it may take a start within a second of the resume for an earlier
+// one.
+constexpr absl::Duration kHastyRegistrationWait = absl::Seconds(5);
 // An agent may report an error while its slurmd registers all the same.
 constexpr absl::Duration kErrorGrace = absl::Seconds(1);
 // An adopted machine cannot enrol again, so without an agent it will never join.
@@ -62,7 +65,9 @@ void Register(v1::Machine& machine, Context& context) {
     *status.mutable_lost_at() = context.stamp();
     return FailBoot(machine, "was rejected by Slurm: " + node->reason, context);
   }
-  if (context.view.SlurmNodeSince(name, started_at + kRegistrationWait) &&
+  const bool hasty = started_at - CreatedAt(machine) < absl::Seconds(1);
+  const absl::Duration wait = hasty ? kHastyRegistrationWait : kRegistrationWait;
+  if (context.view.SlurmNodeSince(name, started_at + wait) &&
       node->power == SlurmNode::Power::kPoweringUp) {
     status.set_slurmd_generation(status.slurmd_generation() + 1);
     status.clear_slurmd_started_at();

@@ -205,7 +205,8 @@ setup:
   - {name: later, script: "touch @/later"}
 )";
   box.Declare(steps + "clusters: [{name: bad, instance_type: broken, size: 1, names: [b-1]}]");
-  const std::string fixed = box.Sbatch({"-p", "fixed"}, "touch ran");
+  // Newer Slurm refuses a job for a partition that has no node.
+  const Output fixed = box.Exec({"sbatch", "--partition=fixed", "--wrap=touch ran"});
   const std::string burst = box.Sbatch({"-w", "od-1", "-p", "od"}, "touch ran");
   const std::string slow = box.Sbatch({"-p", "slow"}, "touch ran");
   const auto eventually_says = [&](const Words& command, const std::string& part) {
@@ -229,7 +230,8 @@ setup:
   const std::string for_all = box.Shell(
       "mgmt status; mgmt setup status; mgmt events --last 1000; scontrol show job; sinfo -R; true");
   CHECK(!absl::StrContains(for_all, "no such card"));
-  CHECK(box.JobState(fixed) == "PENDING");
+  CHECK(box.Run({"squeue", "--noheader", "--states=all", "--partition=fixed", "--format=%T"}) ==
+        (fixed.exit_code == 0 ? "PENDING" : "FAILED"));
   CHECK(box.Events("Joined").empty());
   CHECK(!std::filesystem::exists(box.Path("ran")));
   CHECK(!std::filesystem::exists(box.Path("later")));

@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(hpc-mgmt VERSION 0.2.0 LANGUAGES C CXX)
+project(hpc-mgmt VERSION 0.3.0 LANGUAGES C CXX)
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
@@ -18,9 +18,10 @@ mgmt_library(agents FOLDERS daemon/agents USES proto httplib)
 mgmt_library(daemon BY_FOLDER HEADERS grpc
              FOLDERS daemon daemon/services daemon/nodes daemon/clusters daemon/declared
                      daemon/remote daemon/adopt daemon/site daemon/setup daemon/users daemon/import
-                     daemon/upgrade
+                     daemon/upgrade daemon/health daemon/maintenance daemon/rollout daemon/benchmark
+                     daemon/support daemon/racks
              USES loop oci slurm config agents services grpc++_reflection prometheus-cpp::pull)
-mgmt_library(client BY_FOLDER FOLDERS client client/* HEADERS grpc USES services)
+mgmt_library(client BY_FOLDER FOLDERS client client/* HEADERS grpc USES services re2 z)
 mgmt_library(agent BY_FOLDER FOLDERS agent agent/* HEADERS grpc USES services)
 
 # log.cc sets an option of its library before including it.

@@ -70,6 +70,7 @@ SlurmModel ModelOf(const Resources& resources) {
       if (type->queue() != partition.name) continue;
       if (!IsOnDemand(*type)) {
         partition.permanent_types.push_back(type->meta().name());
+        if (type->hardware().gpus() > 0) partition.checked_types.push_back(type->meta().name());
         // Whatever the shape: a later change of GresTypes would need a restart.
         model.permanent_gpus = true;
       }

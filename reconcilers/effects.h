@@ -12,6 +12,7 @@
 #include "mgmt/v1/agent.pb.h"
 #include "mgmt/v1/cloud.pb.h"
 #include "mgmt/v1/machine.pb.h"
+#include "mgmt/v1/maintenance.pb.h"
 #include "reconcilers/observations.h"
 
 namespace mgmt {
@@ -173,6 +174,57 @@ struct RebootInstance {
   std::string retry_token;
   // For logs.
   std::string node;
+};
+
+// Tells the cloud that the instance's host is bad, so that it is repaired and not given out again
+// when the instance ends. It may be repeated.
+struct ReportBadHost {
+  using Result = Succeeded;
+  Scope scope;
+  std::string instance_id;
+  // For logs.
+  std::string node;
+};
+
+// The events of the project's instances, also those that are over. It succeeds only when complete.
+struct ListMaintenance {
+  using Result = std::vector<v1::MaintenanceEvent>;
+  Scope scope;
+};
+
+// Has the event begin as soon after `start` as the cloud allows. It may be repeated.
+struct MoveMaintenance {
+  using Result = Succeeded;
+  Scope scope;
+  std::string event_id;
+  absl::Time start;
+  // For logs.
+  std::string node;
+};
+
+// Stops the instance, gives it a new boot volume from the image, and starts it. Gives the id of the
+// operation. Repeating it with the same token makes no second swap.
+struct SwapBootVolume {
+  using Result = std::string;
+  Scope scope;
+  std::string instance_id;
+  std::string image;
+  // Zero keeps the size.
+  int size_gb = 0;
+  std::string retry_token;
+  // For logs.
+  std::string node;
+};
+
+struct OperationState {
+  bool done = false;
+  // Why it has failed.
+  std::string error;
+};
+struct ReadOperation {
+  using Result = OperationState;
+  Scope scope;
+  std::string operation_id;
 };
 
 // ---- Scale sets. These effects are the same for every form.
@@ -366,6 +418,8 @@ struct UpdateNodes {
     kHold,
     // An administrator's resume: clears DRAIN and DOWN, whoever set them.
     kResume,
+    // As kFence, and also takes the place of a reason that IsSlurmsOwnReason knows.
+    kTakeOver,
   };
   Action action = Action::kFence;
   std::vector<std::string> nodes;
@@ -383,6 +437,52 @@ struct UpdateJobs {
   std::optional<absl::Duration> start_in;
   // Requeues those that have not begun to run and that Slurm can requeue.
   bool requeue = false;
+};
+
+// For those of the jobs that still run on `node`. One that Slurm cannot requeue is left to run.
+struct InterruptJobs {
+  using Result = Succeeded;
+  std::vector<uint32_t> jobs;
+  std::string node;
+  // Such as TERM, for the batch script and every step. Empty requeues them, with no delay.
+  std::string signal;
+};
+
+struct Submitted {
+  uint32_t job = 0;
+};
+// Submits the job that has exactly these nodes to itself and has their agents do the check, unless
+// Slurm still has a job of this run. kInvalid for what Slurm refuses.
+struct SubmitCheck {
+  using Result = Submitted;
+  v1::CheckSpec check;
+  std::string partition;
+  // May be empty. If it is one of ours, the job may also have nodes outside it.
+  std::string reservation;
+};
+
+// Ends the job of this run. None is success.
+struct CancelCheck {
+  using Result = Succeeded;
+  std::string run;
+};
+
+// Makes Slurm's reservations in a family of ours exactly these, without ever leaving out a node
+// that stays. They admit only our own jobs, and disturb no job that runs. A node that Slurm lacks
+// is left out, and a reservation without nodes is deleted.
+struct SetReservations {
+  using Result = Succeeded;
+  struct Reservation {
+    std::string name;
+    std::vector<std::string> nodes;
+    // The infinite past stands for now, and the infinite future for no end.
+    absl::Time start = absl::InfinitePast();
+    absl::Time end = absl::InfiniteFuture();
+  };
+  // Starts with "mgmt-". The family has the reservation of this name, and those named
+  // <family>.<anything>.
+  std::string family;
+  std::vector<Reservation> reservations;
 };
 
 // What our include file declares.
@@ -409,6 +509,8 @@ struct SlurmModel {
     std::vector<NodeRange> on_demand;
     // Each is a nodeset of the dynamic nodes with that feature. They are never powered down.
     std::vector<std::string> permanent_types;
+    // Those of them that get the partition <type>-healthcheck.
+    std::vector<std::string> checked_types;
   };
   // A permanent node that Slurm has.
   struct PlacedNode {
@@ -506,7 +608,9 @@ using Effect =
                  ReleaseProlog, RenameInstance, TagInstance, RebootInstance, EnsureScaleSet,
                  ReadScaleSet, ResizeScaleSet, RemoveMember, ExplainScaleSet, DeleteScaleSet,
                  DeleteTemplates, ListFabrics, ReadCapacity, ListImages, ImportImage, AddImageShape,
-                 ResolveListing, SurveyStack, SwitchRule, PatchDns, SyncAccounting>;
+                 ResolveListing, SurveyStack, SwitchRule, PatchDns, SyncAccounting, ReportBadHost,
+                 ListMaintenance, MoveMaintenance, SwapBootVolume, ReadOperation, InterruptJobs,
+                 SubmitCheck, CancelCheck, SetReservations>;
 
 // A Failure, or the effect's Result.
 using Outcome =
@@ -514,6 +618,7 @@ using Outcome =
                  std::map<std::string, std::string>, LaunchVerdict, Allowance, std::string,
                  v1::Hardware, std::vector<SlurmNode>, std::vector<SlurmJob>, SlurmConfigured,
                  v1::ScaleSetState, std::vector<v1::Fabric>, v1::Capacity, std::vector<v1::Image>,
-                 v1::Image, v1::Survey, AccountingSynced>;
+                 v1::Image, v1::Survey, AccountingSynced, std::vector<v1::MaintenanceEvent>,
+                 OperationState, Submitted>;
 
 }  // namespace mgmt

@@ -15,7 +15,8 @@ using ForAllResources =
     Holder<Each<v1::Controller>, Each<v1::Queue>, Each<v1::InstanceType>, Each<v1::Launch>,
            Each<v1::Machine>, Each<v1::Group>, Each<v1::Shortage>, Each<v1::Protection>,
            Each<v1::JoinToken>, Each<v1::Requeue>, Each<v1::PermanentCluster>, Each<v1::ScaleSet>,
-           Each<v1::DnsRecord>, Each<v1::Grant>, Each<v1::Section>>;
+           Each<v1::DnsRecord>, Each<v1::Grant>, Each<v1::Section>, Each<v1::Ward>,
+           Each<v1::HostRecord>, Each<v1::CheckRun>, Each<v1::Rollout>>;
 
 enum class Kind {
   kController,
@@ -33,18 +34,25 @@ enum class Kind {
   kDnsRecord,
   kGrant,
   kSection,
-  // Not stored: an instance, by id; a waiting prolog; a Source; all DNS records together.
+  kWard,
+  kHost,
+  kCheckRun,
+  kRollout,
+  // Not stored: an instance, by id; a waiting prolog; a Source; all DNS records together; all
+  // maintenance events together.
   kStray,
   kProlog,
   kSource,
   kDns,
+  kMaintenance,
 };
 
 // As in the database and in metrics.
 inline constexpr const char* kKindNames[] = {
-    "controller", "queue",      "instance_type", "launch",  "machine",   "group",      "shortage",
-    "protection", "join_token", "requeue",       "cluster", "scale_set", "dns_record", "grant",
-    "section",    "stray",      "prolog",        "source",  "dns"};
+    "controller", "queue",      "instance_type", "launch",  "machine", "group",
+    "shortage",   "protection", "join_token",    "requeue", "cluster", "scale_set",
+    "dns_record", "grant",      "section",       "ward",    "host",    "check_run",
+    "rollout",    "stray",      "prolog",        "source",  "dns",     "maintenance"};
 
 inline const char* KindName(Kind kind) { return kKindNames[static_cast<size_t>(kind)]; }
 

@@ -1,6 +1,7 @@
 // What providers report about the cloud and Slurm. None of it is stored.
 #pragma once
 
+#include <algorithm>
 #include <compare>
 #include <cstdint>
 #include <string>
@@ -60,6 +61,8 @@ struct SlurmNode {
   // Whether it registered itself, and is in no configuration file.
   bool dynamic = false;
   bool reserved = false;
+  // The name of its active reservation, where Slurm tells it (since 23.02).
+  std::string reservation;
   // These three are filled only for a dynamic node. The partitions are joined by commas.
   std::string address;
   std::string partitions;
@@ -71,6 +74,26 @@ struct SlurmNode {
   bool operator==(const SlurmNode&) const = default;
 };
 
+// Whether Slurm itself takes nodes out of service with these words, as a broken host makes it do.
+inline bool IsSlurmsOwnReason(const std::string& reason) {
+  constexpr const char* kStarts[] = {"Not responding",
+                                     "Node unexpectedly rebooted",
+                                     "Kill task failed",
+                                     "Prolog error",
+                                     "Epilog error",
+                                     "Prolog/Epilog failure",
+                                     "batch job complete failure",
+                                     "Duplicate jobid",
+                                     "SlurmdSpoolDir is full",
+                                     "Low RealMemory",
+                                     "Low CPUs",
+                                     "Low socket*",
+                                     "Low TmpDisk",
+                                     "gres/gpu count",
+                                     "gres/gpu:"};
+  return std::ranges::any_of(kStarts, [&](const char* start) { return reason.starts_with(start); });
+}
+
 struct SlurmJob {
   // kRunning includes a suspended job; kEnding is COMPLETING, also on the way to a requeue.
   enum class State { kPending, kConfiguring, kRunning, kEnding };
@@ -80,6 +103,10 @@ struct SlurmJob {
   std::vector<std::string> partitions;
   // Empty while pending.
   std::vector<std::string> nodes;
+  // For a job that SubmitCheck made: its run.
+  std::string check_run;
+  // Pending for want of nodes, and not for a hold, a dependency, a limit or a time.
+  bool waits_for_nodes = false;
   bool operator==(const SlurmJob&) const = default;
 };
 

@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "base/text.h"
+#include "reconcilers/maintenance/maintenance.h"
 #include "reconcilers/offers.h"
 #include "reconcilers/reconcile.h"
 
@@ -51,6 +52,24 @@ class Observer {
     }
   }
 
+  void See(const ListMaintenance& effect, const std::vector<v1::MaintenanceEvent>& events) {
+    std::map<std::string, std::vector<v1::MaintenanceEvent>> listed;
+    view_.maintenance.ForEach([&](const std::string& id, const auto&) {
+      const v1::Machine* machine = view_.MachineOfInstance(id);
+      if (!machine || ScopeOf(machine->spec().offer()) == effect.scope) listed[id];
+    });
+    for (const v1::MaintenanceEvent& event : events) {
+      if (view_.MachineOfInstance(event.instance_id()))
+        listed[event.instance_id()].push_back(event);
+    }
+    for (auto& [id, of_instance] : listed) {
+      of_instance.empty() ? view_.maintenance.Erase(id)
+                          : view_.maintenance.Set(id, std::move(of_instance));
+      if (const v1::Machine* machine = view_.MachineOfInstance(id)) keys.push_back(KeyOf(*machine));
+    }
+    keys.push_back(kMaintenanceKey);
+  }
+
   void See(const RenameInstance& effect, const Succeeded&) {
     Amend(effect.instance_id, [&](Instance& instance) { instance.display_name = effect.name; });
   }
@@ -81,11 +100,16 @@ class Observer {
 
   void See(const ReadJobs&, const std::vector<SlurmJob>& jobs) {
     view_.slurm_jobs = {};
+    view_.wanted_partitions = {};
     const auto job_nodes = std::make_shared<std::unordered_set<std::string>>();
     view_.job_nodes = job_nodes;
     for (SlurmJob job : jobs) {
       job_nodes->insert(job.nodes.begin(), job.nodes.end());
       std::ranges::sort(job.nodes);
+      for (const std::string& partition : job.partitions) {
+        if (job.waits_for_nodes && job.check_run.empty())
+          view_.wanted_partitions.Set(partition, true);
+      }
       const std::string id = std::to_string(job.id);
       view_.slurm_jobs.Set(id, std::move(job));
     }
@@ -213,8 +237,12 @@ std::vector<Key> ObserveOutcome(const Key& key, const Finished& finished, absl::
     }
     view.readings.Set(key.name, std::move(reading));
   }
+  if (key == kMaintenanceKey) ObserveWindows(finished, now, view);
   // A write that failed may have been made in part.
-  if (std::holds_alternative<UpdateNodes>(finished.effect)) observer.SlurmWasWritten();
+  if (std::holds_alternative<UpdateNodes>(finished.effect) ||
+      std::holds_alternative<SetReservations>(finished.effect)) {
+    observer.SlurmWasWritten();
+  }
   std::visit(
       [&]<typename E>(const E& effect) {
         if (const auto* value = std::get_if<typename E::Result>(&finished.outcome)) {
@@ -249,6 +277,22 @@ std::vector<Key> ObserveProgress(const std::string& machine, const v1::NodeProgr
     agent.progress_at = now;
     agent.progress.set_error(OneLine(progress.error(), 300));
   });
+}
+
+std::vector<Key> ObserveHealth(const std::string& machine, v1::HealthReport report, absl::Time now,
+                               View& view) {
+  const auto health = std::make_shared<const v1::HealthReport>(std::move(report));
+  std::vector<Key> keys = ChangeAgent(machine, view, [&](AgentState& agent) {
+    if (health->times_emptied() != (agent.health ? agent.health->times_emptied() : 0)) {
+      agent.emptied_at = now;
+    }
+    agent.health = health;
+    agent.health_at = now;
+  });
+  for (const v1::CheckResult& result : health->results()) {
+    keys.push_back({Kind::kCheckRun, result.run()});
+  }
+  return keys;
 }
 
 std::vector<Key> ObserveProlog(const std::string& waiter, uint32_t job,

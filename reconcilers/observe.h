@@ -18,6 +18,8 @@ std::vector<Key> ObserveStream(const std::string& machine, bool connected, absl:
 std::vector<Key> ObserveFacts(const std::string& machine, const v1::HostFacts& facts, View& view);
 std::vector<Key> ObserveProgress(const std::string& machine, const v1::NodeProgress& progress,
                                  absl::Time now, View& view);
+std::vector<Key> ObserveHealth(const std::string& machine, v1::HealthReport report, absl::Time now,
+                               View& view);
 
 // `waiter` names the call, until ObservePrologEnd.
 std::vector<Key> ObserveProlog(const std::string& waiter, uint32_t job,

@@ -2,7 +2,11 @@
 
 #include "reconcilers/cluster/roster.h"
 #include "reconcilers/dns.h"
+#include "reconcilers/health/policy.h"
+#include "reconcilers/health/ward.h"
+#include "reconcilers/maintenance/maintenance.h"
 #include "reconcilers/offers.h"
+#include "reconcilers/rollout/rollout.h"
 
 namespace mgmt {
 namespace {
@@ -34,6 +38,13 @@ void AddOwners(const v1::Machine& machine, std::vector<Key>& keys) {
 
 void AddConcerned(const v1::Machine& machine, const View& view, std::vector<Key>& keys) {
   AddOwners(machine, keys);
+  if (view.Find<v1::Rollout>(machine.spec().cluster())) {
+    keys.push_back({Kind::kRollout, machine.spec().cluster()});
+  }
+  const v1::Ward::Status& ward = view.All<v1::Ward>().Get(WardOf(machine)).status();
+  if (ConcernsWard(machine) || !ward.replacing().empty() || !ward.reserved().empty()) {
+    keys.push_back({Kind::kWard, WardOf(machine)});
+  }
   if (IsPermanent(machine)) keys.push_back({Kind::kController, kControllerName});
   if (!view.controller().spec().dns().zone_id().empty()) keys.push_back(kDnsKey);
   const std::vector<Key> of_node = KeysOfNode(machine.spec().node(), view);
@@ -52,12 +63,15 @@ void AddConcerned(const v1::InstanceType& type, const View& view, std::vector<Ke
 
 void AddConcerned(const v1::PermanentCluster& cluster, const View& view, std::vector<Key>& keys) {
   keys.push_back(InstancesIn(ScopeOf(cluster.blueprint().offer())).key());
+  keys.push_back({Kind::kWard, cluster.meta().name()});
+  keys.push_back({Kind::kRollout, cluster.meta().name()});
   const auto& old = view.All<v1::PermanentCluster>().Get(cluster.meta().name());
   for (const v1::ScaleSet* set : ScaleSetsIn(cluster.meta().name(), view)) {
     keys.push_back(KeyOf(*set));
   }
   AddAll<v1::Group>(view, keys);
-  if (cluster.intent() == v1::PermanentCluster::RELEASE && old.intent() != cluster.intent()) {
+  if ((cluster.intent() == v1::PermanentCluster::RELEASE && old.intent() != cluster.intent()) ||
+      cluster.adoption().checked() != old.adoption().checked()) {
     AddAll<v1::Machine>(view, keys);
   }
 }
@@ -70,10 +84,28 @@ void AddConcerned(const v1::Shortage&, const View& view, std::vector<Key>& keys)
   AddAll<v1::InstanceType, v1::PermanentCluster>(view, keys);
 }
 
-void AddConcerned(const v1::Controller&, const View& view, std::vector<Key>& keys) {
+void AddConcerned(const v1::Controller& controller, const View& view, std::vector<Key>& keys) {
   AddAll<v1::InstanceType, v1::ScaleSet>(view, keys);
+  if (controller.spec().pause() != view.controller().spec().pause()) {
+    AddAll<v1::Ward, v1::Rollout>(view, keys);
+    keys.push_back(kMaintenanceKey);
+  }
   keys.push_back(kDnsKey);
   keys.push_back(kSlurmNodes.key());
+}
+
+void AddConcerned(const v1::Ward& ward, const View&, std::vector<Key>& keys) {
+  keys.push_back({Kind::kCluster, ward.meta().name()});
+}
+
+void AddConcerned(const v1::CheckRun& run, const View&, std::vector<Key>& keys) {
+  if (run.status().has_finished_at()) keys.push_back({Kind::kWard, run.spec().cluster()});
+}
+
+void AddConcerned(const v1::Section& section, const View& view, std::vector<Key>& keys) {
+  if (!IsCareSection(section.meta().name())) return;
+  AddAll<v1::Machine, v1::Ward>(view, keys);
+  keys.push_back(kMaintenanceKey);
 }
 
 void AddConcerned(const google::protobuf::Message&, const View&, std::vector<Key>&) {}
@@ -111,6 +143,16 @@ void Reconcile(const Key& key, Context& context) {
       return RunOn(key, context, ExpireToken);
     case Kind::kRequeue:
       return RunOn(key, context, ReconcileRequeue);
+    case Kind::kWard:
+      return ReconcileWard(key.name, context);
+    case Kind::kHost:
+      return RunOn(key, context, ReconcileHost);
+    case Kind::kCheckRun:
+      return RunOn(key, context, ReconcileCheckRun);
+    case Kind::kRollout:
+      return RunOn(key, context, ReconcileRollout);
+    case Kind::kMaintenance:
+      return ReconcileMaintenance(context);
     case Kind::kStray:
       if (const auto* seen = context.view.instances.Find(key.name)) ReconcileStray(*seen, context);
       return;
@@ -125,13 +167,14 @@ void Reconcile(const Key& key, Context& context) {
 }
 
 std::vector<Key> AllKeys(const View& view) {
-  std::vector<Key> keys = {kSlurmNodes.key(), kDnsKey};
+  std::vector<Key> keys = {kSlurmNodes.key(), kDnsKey, kMaintenanceKey};
+  for (const auto* cluster : view.Clusters()) keys.push_back({Kind::kWard, cluster->meta().name()});
   for (const v1::InstanceType* type : view.Types()) AddSources(*type, keys);
   view.readings.ForEach(
       [&](const std::string& name, const Reading&) { keys.push_back({Kind::kSource, name}); });
   AddAll<v1::Controller, v1::InstanceType, v1::Launch, v1::Machine, v1::Group, v1::Shortage,
-         v1::Protection, v1::JoinToken, v1::Requeue, v1::PermanentCluster, v1::ScaleSet>(view,
-                                                                                         keys);
+         v1::Protection, v1::JoinToken, v1::Requeue, v1::PermanentCluster, v1::ScaleSet, v1::Ward,
+         v1::HostRecord, v1::CheckRun, v1::Rollout>(view, keys);
   view.instances.ForEach(
       [&](const std::string& id, const SeenInstance&) { keys.push_back({Kind::kStray, id}); });
   view.prologs.ForEach(
@@ -156,6 +199,7 @@ std::vector<Key> KeysOfNode(const std::string& node, const View& view) {
     keys.push_back(KeyOf(*machine));
     // Jobs come and go on permanent nodes all day, which is nothing to their cluster.
     if (!IsReady(*machine) || view.slurm_nodes.Get(node).drain) AddOwners(*machine, keys);
+    if (ConcernsWard(*machine)) keys.push_back({Kind::kWard, WardOf(*machine)});
   }
   for (const std::string& id : view.instances_by_node.Get(node)) {
     if (view.instances.Get(id).instance.live()) keys.push_back({Kind::kStray, id});

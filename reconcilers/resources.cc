@@ -121,6 +121,16 @@ void Resources::Index(const v1::Launch& launch, int sign) {
   }
 }
 
+void Resources::Index(const v1::Section& section, int sign) {
+  const std::string& name = section.meta().name();
+  if (!IsCareSection(name)) return;
+  auto care = std::make_shared<v1::CareSections>(*care_);
+  v1::CareSections::GetReflection()->ClearField(
+      care.get(), v1::CareSections::descriptor()->FindFieldByName(name));
+  if (sign > 0) care->MergeFromString(section.content());
+  care_ = std::move(care);
+}
+
 void Resources::Index(const v1::InstanceType& type, int sign) {
   if (!IsOnDemand(type)) return;
   const std::string& prefix = type.spec().hostname_convention();

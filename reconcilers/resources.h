@@ -1,6 +1,7 @@
 // All stored resources, with the indexes that decisions need. Copies are cheap.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -48,6 +49,9 @@ class Resources {
   // A serialised Site with these of its sections.
   std::string SiteWith(std::initializer_list<const char*> sections) const;
 
+  // The sections that decisions read, without their defaults.
+  const v1::CareSections& care() const { return *care_; }
+
   // Null unless the name is one of our on-demand nodes.
   const v1::InstanceType* TypeOfNode(const std::string& node) const;
 
@@ -72,6 +76,7 @@ class Resources {
   void Index(const v1::Machine& machine, int sign);
   void Index(const v1::Launch& launch, int sign);
   void Index(const v1::InstanceType& type, int sign);
+  void Index(const v1::Section& section, int sign);
   void Index(const google::protobuf::Message&, int) {}
 
   ForAllResources<std::tuple, SharedMap> tables_;
@@ -80,9 +85,14 @@ class Resources {
   SharedMap<std::string> launch_by_node_;
   SharedMap<std::string> type_by_prefix_;
   SharedMap<PoolUse> pool_use_;
+  std::shared_ptr<const v1::CareSections> care_ = std::make_shared<v1::CareSections>();
   int changing_machines_ = 0;
   uint64_t placement_ = 0;
 };
+
+inline bool IsCareSection(const std::string& name) {
+  return v1::CareSections::descriptor()->FindFieldByName(name) != nullptr;
+}
 
 inline bool IsOnDemand(const v1::InstanceType& type) { return type.offers_size() > 0; }
 inline bool IsEnding(const v1::Machine& machine) { return !machine.spec().end_reason().empty(); }

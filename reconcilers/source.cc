@@ -70,6 +70,8 @@ void ReconcileSource(const Source& source, Context& context) {
       return context.Do(ListInstances{source.scope});
     case Source::Type::kAddresses:
       return context.Do(MissingAddresses(source.scope, view));
+    case Source::Type::kMaintenance:
+      return context.Do(ListMaintenance{source.scope});
   }
 }
 

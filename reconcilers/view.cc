@@ -6,7 +6,7 @@
 namespace mgmt {
 namespace {
 
-constexpr const char* kSourceNames[] = {"nodes", "jobs", "instances", "addresses"};
+constexpr const char* kSourceNames[] = {"nodes", "jobs", "instances", "addresses", "maintenance"};
 
 }  // namespace
 
@@ -27,6 +27,13 @@ const SlurmNode* View::SlurmNodeSince(const std::string& node, absl::Time since)
 }
 
 bool View::HasJob(const std::string& node) const {
+  if (const v1::Machine* machine = CurrentMachine(node)) {
+    // Such a job has its nodes to itself.
+    const v1::Care& care = machine->status().care();
+    for (const std::string& run : {care.single().run(), care.pair().run()}) {
+      if (All<v1::CheckRun>().Get(run).status().has_started_at()) return false;
+    }
+  }
   // Jobs are read only on demand, so their reading may be long out of date.
   const bool current =
       ReadingOf(kSlurmJobs).finished_at + absl::Seconds(10) >= ReadingOf(kSlurmNodes).started_at;

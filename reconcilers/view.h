@@ -18,7 +18,7 @@ namespace mgmt {
 
 // Something that is read as a whole.
 struct Source {
-  enum class Type { kSlurmNodes, kSlurmJobs, kInstances, kAddresses };
+  enum class Type { kSlurmNodes, kSlurmJobs, kInstances, kAddresses, kMaintenance };
   Type type;
   Scope scope;
 
@@ -29,6 +29,7 @@ inline const Source kSlurmNodes{Source::Type::kSlurmNodes, {}};
 inline const Source kSlurmJobs{Source::Type::kSlurmJobs, {}};
 inline Source InstancesIn(const Scope& scope) { return {Source::Type::kInstances, scope}; }
 inline Source AddressesIn(const Scope& scope) { return {Source::Type::kAddresses, scope}; }
+inline Source MaintenanceIn(const Scope& scope) { return {Source::Type::kMaintenance, scope}; }
 
 // The last complete read of a source. It shows all that happened before `started_at`.
 struct Reading {
@@ -66,6 +67,11 @@ struct AgentState {
   absl::Time progress_at;
   // From its last hello. `run_id` is empty before the first.
   v1::HostFacts facts;
+  // Null before its first report to this daemon.
+  std::shared_ptr<const v1::HealthReport> health;
+  absl::Time health_at;
+  // When it last said that the jobs of its draining node have ended.
+  absl::Time emptied_at;
 };
 
 struct PrologWait {
@@ -87,6 +93,8 @@ struct View : Resources {
   SharedMap<SlurmJob> slurm_jobs;
   // The nodes of those jobs. Null before the first reading.
   std::shared_ptr<const std::unordered_set<std::string>> job_nodes;
+  // The partitions in which a user's job waits for nodes.
+  SharedMap<bool> wanted_partitions;
   // When our last change to Slurm's nodes ended. An older reading does not show it.
   absl::Time slurm_written_at = absl::InfinitePast();
   // When a node was last seen to have begun powering up. An older reading may lack its job.
@@ -102,6 +110,11 @@ struct View : Resources {
   SharedMap<SeenInstance> instances;
   SharedMap<std::vector<std::string>> instances_by_node;
   SharedMap<std::vector<std::string>> instances_by_machine;
+  // As last listed, by instance id. Only our instances have an entry.
+  SharedMap<std::vector<v1::MaintenanceEvent>> maintenance;
+  // A digest of the windows that Slurm was last given, and when. Unset while that is in doubt.
+  std::optional<uint64_t> windows;
+  absl::Time windows_set_at;
   // By machine.
   SharedMap<AgentState> agents;
   SharedMap<PrologWait> prologs;
@@ -111,6 +124,7 @@ struct View : Resources {
   const SlurmNode* SlurmNodeSince(const std::string& node, absl::Time since) const;
 
   // By the last readings of nodes and jobs. A node whose job is suspended looks idle in the first.
+  // Our own checks do not count.
   bool HasJob(const std::string& node) const;
 
   // Whether it is live and carries our id, yet no machine answers for it.

@@ -5,19 +5,25 @@
 #include "base/hostlist.h"
 #include "base/text.h"
 #include "daemon/clusters/lookup.h"
+#include "daemon/loop/running_loop.h"
 #include "reconcilers/cluster/roster.h"
+#include "reconcilers/health/care.h"
 #include "reconcilers/offers.h"
 
 namespace mgmt::clusters {
 namespace {
 
 constexpr size_t kMostMachineCauses = 5;
+constexpr absl::Duration kUsualAdmission = absl::Seconds(30);
 
 void CountIn(const v1::Machine& machine, Headcount& count) {
   count.machines.push_back(&machine);
+  const v1::Care& care = CareOf(machine);
+  const bool is_new = care.has_admission() && !care.has_admitted_at();
+  const bool returns = machine.spec().has_reboot() || care.in_repair();
   ++(IsEnding(machine)             ? count.ending
-     : machine.spec().has_reboot() ? count.rebooting
-     : IsReady(machine)            ? count.ready
+     : returns && !is_new          ? count.rebooting
+     : IsReady(machine) && !is_new ? count.ready
                                    : count.starting);
 }
 
@@ -31,6 +37,13 @@ void AddCause(const std::string& subject, const std::string& cause,
 
 std::string CauseOfMachine(const v1::Machine& machine, const View& view) {
   const bool interrupts = IsEnding(machine) || machine.spec().has_reboot();
+  const v1::Care& care = CareOf(machine);
+  const bool lingers = care.has_admission() &&
+                       view.agents.Get(machine.meta().name()).progress.error().empty() &&
+                       SteadyNow() - ToTime(care.admission().since()) > kUsualAdmission;
+  if (!IsEnding(machine) && (care.has_repair() || lingers || IsStuck(machine, view))) {
+    return DescribeCare(machine, view);
+  }
   if (!interrupts && IsReady(machine)) return "";
   if (!machine.status().message().empty()) return machine.status().message();
   const bool forced =

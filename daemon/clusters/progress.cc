@@ -6,6 +6,7 @@
 #include "daemon/clusters/census.h"
 #include "daemon/clusters/lookup.h"
 #include "reconcilers/cluster/roster.h"
+#include "reconcilers/health/care.h"
 
 namespace mgmt::clusters {
 namespace {
@@ -89,6 +90,15 @@ void AddClusterProgress(const std::vector<const v1::PermanentCluster*>& watched,
     for (const v1::Shortage* shortage : ShortagesHolding(census, snapshot)) {
       if (shortage->status().refusal() != v1::BAD_CONFIGURATION) continue;
       progress.set_failure(prefix + OneLine(shortage->status().message()));
+    }
+    for (const v1::Machine* machine : census.total.machines) {
+      if (IsEnding(*machine) || !CareOf(*machine).has_admission() ||
+          CareOf(*machine).has_admitted_at() || !IsStuck(*machine, snapshot.view)) {
+        continue;
+      }
+      progress.set_failure(absl::StrCat(prefix, LabelOf(*machine), " does not pass its gate: ",
+                                        DescribeCare(*machine, snapshot.view),
+                                        "; see `mgmt health`"));
     }
     const auto usual = join_times.find(cluster->spec().instance_type());
     can_estimate &= causes.empty() && usual != join_times.end();

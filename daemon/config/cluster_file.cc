@@ -16,9 +16,9 @@
 namespace mgmt::config {
 namespace {
 
-constexpr const char* kSections[] = {"queues",   "login",  "clusters",   "dns",
-                                     "topology", "slurm",  "accounting", "users",
-                                     "groups",   "access", "setup"};
+constexpr const char* kSections[] = {"queues", "login",      "clusters",    "dns",       "topology",
+                                     "slurm",  "accounting", "users",       "groups",    "access",
+                                     "setup",  "health",     "maintenance", "local_disk"};
 
 // Keys and values, with the places where they stand.
 struct Document {
@@ -71,7 +71,8 @@ void CheckSite(const Document& fresh, const Document& old, const std::set<std::s
       .root_of = [&](const std::string& name) { return (given.contains(name) ? fresh : old).root; },
       .notes = declared.notes,
       .slurm_settings = lookups.slurm};
-  for (const auto each : {CheckPeople, CheckSlurm, CheckSlurmRoles, CheckAccounting, CheckSetup}) {
+  for (const auto each : {CheckPeople, CheckSlurm, CheckSlurmRoles, CheckAccounting, CheckSetup,
+                          CheckHealth, CheckMaintenance, CheckLocalDisk}) {
     each(check);
   }
 }

@@ -56,5 +56,8 @@ void CheckSlurm(const SiteCheck& check);
 void CheckSlurmRoles(const SiteCheck& check);
 void CheckAccounting(const SiteCheck& check);
 void CheckSetup(const SiteCheck& check);
+void CheckHealth(const SiteCheck& check);
+void CheckMaintenance(const SiteCheck& check);
+void CheckLocalDisk(const SiteCheck& check);
 
 }  // namespace mgmt::config

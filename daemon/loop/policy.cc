@@ -16,7 +16,8 @@ bool IsAnyOf(const Effect& effect) {
 // In the order of UpdateNodes::Action.
 constexpr const char* kActionWords[] = {
     "fence",  "unfence",  "make usable again", "give up on", "report the loss of",
-    "retire", "power up", "remove from Slurm", "drain",      "resume"};
+    "retire", "power up", "remove from Slurm", "drain",      "resume",
+    "drain"};
 
 std::optional<std::string> Destroys(const Effect& effect) {
   if (const auto* end = std::get_if<TerminateInstance>(&effect)) {
@@ -26,6 +27,15 @@ std::optional<std::string> Destroys(const Effect& effect) {
     return absl::StrCat("terminate ", end->node, " (", end->instance_id, ")");
   }
   if (const auto* reboot = std::get_if<RebootInstance>(&effect)) return "reboot " + reboot->node;
+  if (const auto* swap = std::get_if<SwapBootVolume>(&effect)) {
+    return "swap the boot volume of " + swap->node;
+  }
+  if (const auto* move = std::get_if<MoveMaintenance>(&effect)) {
+    return "bring forward the maintenance of " + move->node;
+  }
+  if (const auto* jobs = std::get_if<InterruptJobs>(&effect)) {
+    return "interrupt the jobs on " + jobs->node;
+  }
   if (const auto* group = std::get_if<DeleteGroup>(&effect)) {
     return "delete the placement group " + group->name;
   }
@@ -44,8 +54,8 @@ std::optional<std::string> Destroys(const Effect& effect) {
 }  // namespace
 
 Target TargetOf(const Effect& effect) {
-  if (IsAnyOf<ReadNodes, ReadJobs, UpdateNodes, UpdateJobs, ConfigureSlurm, SyncAccounting>(
-          effect)) {
+  if (IsAnyOf<ReadNodes, ReadJobs, UpdateNodes, UpdateJobs, ConfigureSlurm, SyncAccounting,
+              InterruptJobs, SubmitCheck, CancelCheck, SetReservations>(effect)) {
     return Target::kSlurm;
   }
   return IsAnyOf<ReleaseProlog>(effect) ? Target::kLocal : Target::kCloud;
@@ -74,7 +84,8 @@ Lane LaneOf(const Effect& effect) {
     return Lane::kEnd;
   if (IsAnyOf<RenameInstance, TagInstance>(effect)) return Lane::kLabel;
   const bool starts =
-      IsAnyOf<LaunchInstance, EnsureGroup, EnsureScaleSet, ResizeScaleSet, RebootInstance>(effect);
+      IsAnyOf<LaunchInstance, EnsureGroup, EnsureScaleSet, ResizeScaleSet, RebootInstance,
+              SwapBootVolume, MoveMaintenance, ReportBadHost>(effect);
   return starts ? Lane::kStart : Lane::kRead;
 }
 
@@ -89,7 +100,8 @@ int SlotOf(const Effect& effect) {
 
 std::string SignatureOf(const Effect& effect) {
   if (const auto* update = std::get_if<UpdateNodes>(&effect)) {
-    return absl::StrJoin(update->nodes, ",");
+    const bool takes_over = update->action == UpdateNodes::Action::kTakeOver;
+    return absl::StrJoin(update->nodes, ",") + (takes_over ? update->reason : "");
   }
   if (const auto* configure = std::get_if<ConfigureSlurm>(&effect)) {
     return absl::StrCat(configure->generation, configure->read_only ? " read-only" : "");
@@ -103,6 +115,12 @@ std::string SignatureOf(const Effect& effect) {
     return absl::StrJoin(end->members, ",");
   if (const auto* create = std::get_if<EnsureScaleSet>(&effect)) return create->retry_token;
   if (const auto* patch = std::get_if<PatchDns>(&effect)) return patch->zone_id;
+  if (const auto* jobs = std::get_if<InterruptJobs>(&effect)) return absl::StrJoin(jobs->jobs, ",");
+  if (const auto* reserve = std::get_if<SetReservations>(&effect)) {
+    return absl::StrJoin(reserve->reservations, " ", [](std::string* out, const auto& each) {
+      absl::StrAppend(out, each.name, "=", absl::StrJoin(each.nodes, ","));
+    });
+  }
   return "";
 }
 
@@ -111,8 +129,10 @@ absl::Duration RestAfter(const Effect& effect, int failures, double jitter) {
     // A success that changed nothing must not become a busy loop.
     if (IsAnyOf<GetInstance>(effect)) return absl::Seconds(15);
     if (IsAnyOf<PatchDns>(effect)) return absl::Milliseconds(100);
-    return IsAnyOf<UpdateNodes, ResizeScaleSet, DeleteScaleSet>(effect) ? absl::Seconds(1)
-                                                                        : absl::ZeroDuration();
+    return IsAnyOf<UpdateNodes, ResizeScaleSet, DeleteScaleSet, SetReservations, CancelCheck,
+                   ReadOperation>(effect)
+               ? absl::Seconds(1)
+               : absl::ZeroDuration();
   }
   const bool quick =
       TargetOf(effect) == Target::kSlurm && !IsAnyOf<ConfigureSlurm, SyncAccounting>(effect);
@@ -123,7 +143,8 @@ absl::Duration RestAfter(const Effect& effect, int failures, double jitter) {
 
 bool NeedsSecondLook(const Effect& effect) {
   return IsAnyOf<LaunchInstance, TerminateInstance, DeleteGroup, UpdateNodes, EnsureScaleSet,
-                 ResizeScaleSet, RemoveMember, DeleteScaleSet, RebootInstance>(effect);
+                 ResizeScaleSet, RemoveMember, DeleteScaleSet, RebootInstance, SwapBootVolume,
+                 MoveMaintenance, InterruptJobs, SetReservations>(effect);
 }
 
 std::optional<std::string> HeldBy(v1::Controller::Pause pause, const Effect& effect) {
@@ -140,6 +161,8 @@ std::optional<std::string> HeldBy(v1::Controller::Pause pause, const Effect& eff
     return "change the tags of " + tag->instance_id;
   if (const auto* rename = std::get_if<RenameInstance>(&effect))
     return "name the instance of " + rename->name;
+  if (const auto* bad = std::get_if<ReportBadHost>(&effect))
+    return "report the host of " + bad->node;
   if (IsAnyOf<PatchDns>(effect)) return "update DNS";
   if (IsAnyOf<SyncAccounting>(effect)) return "update the accounting database";
   if (const auto* launch = std::get_if<LaunchInstance>(&effect)) {
@@ -150,7 +173,8 @@ std::optional<std::string> HeldBy(v1::Controller::Pause pause, const Effect& eff
   }
   // Fences are how a pause keeps jobs pending.
   const auto* update = std::get_if<UpdateNodes>(&effect);
-  if (update && update->action != UpdateNodes::Action::kFence) {
+  if (update && update->action != UpdateNodes::Action::kFence &&
+      update->action != UpdateNodes::Action::kTakeOver) {
     return absl::StrCat(kActionWords[static_cast<size_t>(update->action)], " ",
                         FoldHostlist(update->nodes));
   }

@@ -55,6 +55,7 @@ class AgentsService::Stream : public grpc::ServerBidiReactor<v1::AgentReport, v1
   std::shared_ptr<const v1::NodeFiles> sent_files;
   // Serialised, without its files.
   std::string sent_assignment;
+  std::string sent_health;
   Order sent_hosts;
   // The newest, and those of them that have yet to be written.
   HostOrders::Orders host_orders;

@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "daemon/loop/running_loop.h"
 #include "daemon/services/agent_stream.h"
+#include "daemon/services/health_orders.h"
 #include "daemon/services/orders.h"
 #include "reconcilers/observe.h"
 
@@ -104,6 +105,11 @@ void AgentsService::Take(Stream& stream, const v1::AgentReport& report) {
   if (greeted == streams_.end() || greeted->second != &stream) return;
   if (report.has_facts()) {
     TakeHostFacts(engine_, machine, report.facts());
+  } else if (report.has_health()) {
+    engine_.Observe(
+        [machine, health = CleanHealthReport(report.health())](View& view, absl::Time now) {
+          return ObserveHealth(machine, health, now, view);
+        });
   } else if (report.has_host()) {
     host_states_.Take(machine, report.host());
   } else if (report.has_users()) {
@@ -189,6 +195,14 @@ AgentsService::Order AgentsService::NextOrder(Stream& stream, const View& view) 
   const v1::Machine& machine = view.All<v1::Machine>().Get(stream.machine);
   const bool gets_client = machine.spec().login() && !machine.spec().adopted();
   if (Order client = gets_client ? ClientProgramFor(stream) : nullptr) return client;
+  if (std::optional<v1::HealthOrder> health = HealthOrderOf(machine, view)) {
+    if (std::string told = health->SerializeAsString(); told != stream.sent_health) {
+      stream.sent_health = std::move(told);
+      auto order = std::make_shared<v1::AgentOrder>();
+      *order->mutable_health() = *std::move(health);
+      return order;
+    }
+  }
   std::optional<v1::NodeAssignment> assignment = AssignmentOf(machine, view);
   if (!assignment || !view.node_files || munge_key_.empty()) return nullptr;
   assignment->set_munge_key(munge_key_);
@@ -234,11 +248,11 @@ void AgentsService::OnTurn(const Turn& turn) {
   hosts_stale_ |= reloaded;
   for (const Key& key : turn.written) {
     if (key.kind == Kind::kCluster) {
-      const auto blueprint = [&](const Snapshot& snapshot) {
-        return snapshot.view.All<v1::PermanentCluster>().Get(key.name).blueprint();
+      const auto for_agents = [&](const Snapshot& snapshot) {
+        const auto& cluster = snapshot.view.All<v1::PermanentCluster>().Get(key.name);
+        return std::pair(cluster.blueprint().SerializeAsString(), cluster.adoption().checked());
       };
-      all_stale_ |=
-          blueprint(turn.before).SerializeAsString() != blueprint(turn.after).SerializeAsString();
+      all_stale_ |= for_agents(turn.before) != for_agents(turn.after);
     }
     all_stale_ |= key.kind == Kind::kSection;
     if (key.kind != Kind::kMachine) continue;

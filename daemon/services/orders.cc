@@ -9,6 +9,8 @@ namespace {
 
 constexpr size_t kLongestHostFact = 255;
 constexpr int kLastTray = 999;
+// Enough of a fabric's id to tell it from the others.
+constexpr size_t kFabricDigits = 16;
 
 // A permanent node that is to end may first have jobs to finish.
 bool IsInService(const v1::Machine& machine) { return !IsEnding(machine) || IsPlaced(machine); }
@@ -58,6 +60,9 @@ v1::HostTable::Host HostOf(const v1::Machine* machine) {
     host.set_name(machine->spec().node());
     host.set_address(machine->status().address());
     host.set_alternate_name(machine->spec().alternate_name());
+    const std::string& declared = machine->spec().offer().fabric();
+    const std::string& fabric = declared.empty() ? machine->status().facts().fabric() : declared;
+    host.set_nvlink_domain(fabric.substr(fabric.size() - std::min(fabric.size(), kFabricDigits)));
   }
   return host;
 }

@@ -16,7 +16,7 @@ bool GoesWithSlurm(const std::string& section) {
 
 bool IsForSlurm(const v1::ApplyResponse::Change& change) {
   constexpr const char* kOthers[] = {"user", "users", "group", "groups", "step", "setup", "access"};
-  return std::ranges::count(kOthers, change.kind()) == 0;
+  return std::ranges::count(kOthers, change.kind()) == 0 && !IsCareSection(change.kind());
 }
 
 // Storing queues has Slurm's configuration looked at, so they are left out where they are stored.

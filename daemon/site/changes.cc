@@ -66,6 +66,9 @@ class SiteDiffer {
     AddSection("slurm", before_.slurm(), after_.slurm(), /*by_entry=*/true);
     AddSection("accounting", before_.accounting(), after_.accounting(), /*by_entry=*/false);
     AddSection("access", before_.access(), after_.access(), /*by_entry=*/false);
+    AddSection("health", before_.health(), after_.health(), /*by_entry=*/false);
+    AddSection("maintenance", before_.maintenance(), after_.maintenance(), /*by_entry=*/false);
+    AddSection("local_disk", before_.local_disk(), after_.local_disk(), /*by_entry=*/false);
     for (const char* name : {"groups", "users", "setup"}) {
       std::vector<std::string> keys = ChangedSources(name);
       if (!AddEntries(before_, after_, v1::Site::descriptor()->FindFieldByName(name))) {

@@ -5,11 +5,16 @@
 #include "reconcilers/offers.h"
 
 namespace mgmt {
-namespace {
 
-constexpr absl::Duration kCapacityInterval = absl::Minutes(2);
+void AskForFreeHosts(const v1::PermanentCluster& cluster, Context& context) {
+  const v1::Offer offer = OfferFor(cluster, "");
+  if (cluster.blueprint().form() == v1::MEMORY_CLUSTERS) {
+    context.Do(ListFabrics{ScopeOf(offer), offer.zone()});
+  } else {
+    context.Do(ReadCapacity{offer});
+  }
+}
 
-// By fabric. Nothing until the cloud has answered.
 std::optional<Sizes> FreeHosts(const Context& context) {
   for (const auto& reply : context.Results<ReadCapacity>()) {
     if (!reply.value) break;
@@ -25,8 +30,6 @@ std::optional<Sizes> FreeHosts(const Context& context) {
   }
   return std::nullopt;
 }
-
-}  // namespace
 
 int Headroom(const v1::ClusterSpec& spec, const std::string& fabric, const Sizes& sizes) {
   const auto rack = std::ranges::find(spec.racks(), fabric, &v1::RackSpec::fabric);
@@ -77,12 +80,8 @@ void TakeUpFreeHosts(v1::PermanentCluster& cluster, const Sizes& staying, Contex
           .set_cluster(cluster.meta().name());
     }
   }
-  if (!context.Reached(ToTime(status.capacity_read_at()) + kCapacityInterval)) return;
-  const v1::Offer offer = OfferFor(cluster, "");
-  if (cluster.blueprint().form() == v1::MEMORY_CLUSTERS) {
-    context.Do(ListFabrics{ScopeOf(offer), offer.zone()});
-  } else {
-    context.Do(ReadCapacity{offer});
+  if (context.Reached(ToTime(status.capacity_read_at()) + kCapacityInterval)) {
+    AskForFreeHosts(cluster, context);
   }
 }
 

@@ -1,12 +1,16 @@
 // Taking up free hosts, for a cluster with `grow_to`.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "reconcilers/cluster/roster.h"
 #include "reconcilers/context.h"
 
 namespace mgmt {
+
+// How long the cloud's word on free hosts counts.
+inline constexpr absl::Duration kCapacityInterval = absl::Minutes(2);
 
 inline int SizeOn(const std::string& fabric, const Sizes& sizes) {
   const auto found = sizes.find(fabric);
@@ -18,6 +22,11 @@ int Headroom(const v1::ClusterSpec& spec, const std::string& fabric, const Sizes
 
 // Records how far the cluster has grown beyond its declared sizes.
 void SetGrown(v1::PermanentCluster& cluster, const Sizes& sizes);
+
+// Asks how many hosts the cloud has free for the cluster, and gives the answer once it has come, by
+// fabric.
+void AskForFreeHosts(const v1::PermanentCluster& cluster, Context& context);
+std::optional<Sizes> FreeHosts(const Context& context);
 
 // Raises the wanted sizes by what the cloud has free, and lowers them again where that was wrong.
 void TakeUpFreeHosts(v1::PermanentCluster& cluster, const Sizes& staying, Context& context);

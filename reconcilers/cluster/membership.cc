@@ -2,6 +2,7 @@
 #include <set>
 
 #include "reconcilers/cluster/pass.h"
+#include "reconcilers/health/care.h"
 #include "reconcilers/machine/marks.h"
 
 namespace mgmt {
@@ -45,7 +46,7 @@ void UpdateMembership(ClusterPass& pass) {
     if (!node || !node->dynamic || !MayRunSlurmd(*machine) || machine->spec().login()) continue;
     const v1::Machine::Status& status = machine->status();
     if (!IsEnding(*machine)) {
-      if (!HasOwnDrain(*node) || machine->spec().has_reboot()) continue;
+      if (!HasOwnDrain(*node) || !MayOpen(*machine, view)) continue;
       if (IsResponding(*node)) {
         open.nodes.push_back(node->name);
       } else if (HasOwnReason(*node) && !node->not_responding && !node->invalid_registration) {

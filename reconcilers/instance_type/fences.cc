@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "reconcilers/capacity/breaker.h"
+#include "reconcilers/health/care.h"
 #include "reconcilers/machine/marks.h"
 
 namespace mgmt {
@@ -31,7 +32,7 @@ bool IsHeldByOthers(const SlurmNode& node) {
 bool IsJoinedProbe(const SlurmNode& node, const View& view) {
   if (!node.drain || !node.reason.empty() || node.power_down_requested) return false;
   const v1::Machine* machine = view.CurrentMachine(node.name);
-  return machine && machine->spec().probe() && IsReady(*machine);
+  return machine && machine->spec().probe() && IsReady(*machine) && MayOpen(*machine, view);
 }
 
 void PlanClosed(const SlurmNode& node, const std::string& reason, FencePlan& plan) {
@@ -75,8 +76,7 @@ FencePlan PlanFences(const v1::InstanceType& type, const View& view, absl::Time 
     if (!IsOff(*node)) {
       // A probe of the breaker boots fenced.
       if (IsFenced(*node) && (node->power == SlurmNode::Power::kUp || !plan.room.limited()) &&
-          view.CurrentMachine(node->name) &&
-          !view.CurrentMachine(node->name)->spec().has_reboot()) {
+          view.CurrentMachine(node->name) && MayOpen(*view.CurrentMachine(node->name), view)) {
         plan.unfence.push_back(node->name);
       }
     } else if (node->allocated() || node->power_up_requested || node->power_down_requested) {

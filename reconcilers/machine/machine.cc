@@ -1,5 +1,6 @@
 #include "reconcilers/capacity/breaker.h"
 #include "reconcilers/group.h"
+#include "reconcilers/health/care.h"
 #include "reconcilers/machine/lifecycle.h"
 #include "reconcilers/reconcile.h"
 
@@ -28,6 +29,7 @@ Fate Advance(v1::Machine& machine, Context& context) {
   if (IsRefused(machine)) return Fate::kKeep;
   IsPermanent(machine) ? BootPermanent(machine, context) : Boot(machine, context);
   if (machine.spec().has_reboot() && !IsEnding(machine)) Reboot(machine, context);
+  if (!IsEnding(machine)) Tend(machine, context);
   return Fate::kKeep;
 }
 

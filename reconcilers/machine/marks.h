@@ -9,6 +9,7 @@ namespace mgmt {
 // Without kSlurmTextPrefix.
 inline constexpr char kLeavingReason[] = "leaving its cluster";
 inline constexpr char kRebootingReason[] = "rebooting";
+inline constexpr char kHealthReason[] = "health: ";
 
 inline bool HasOwnReason(const SlurmNode& node, const char* reason = "") {
   return node.reason.starts_with(absl::StrCat(kSlurmTextPrefix, reason));
@@ -25,6 +26,12 @@ inline bool IsClosedFor(const SlurmNode& node, const char* reason) {
   if (!node.drain && node.base != SlurmNode::Base::kDown) return false;
   if (HasOwnReason(node)) return HasOwnReason(node, reason);
   return !node.reason.empty() && node.reason != "Not responding";
+}
+
+// Or by a tool that is neither Slurm nor ours.
+inline bool IsClosedByPerson(const SlurmNode& node) {
+  return (node.drain || node.base == SlurmNode::Base::kDown) && !node.reason.empty() &&
+         !HasOwnReason(node) && !IsSlurmsOwnReason(node.reason);
 }
 
 inline bool IsResponding(const SlurmNode& node) {

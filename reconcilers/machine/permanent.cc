@@ -3,6 +3,9 @@
 #include "absl/strings/str_cat.h"
 #include "reconcilers/capacity/breaker.h"
 #include "reconcilers/dns.h"
+#include "reconcilers/health/care.h"
+#include "reconcilers/health/policy.h"
+#include "reconcilers/health/stages.h"
 #include "reconcilers/machine/lifecycle.h"
 #include "reconcilers/machine/marks.h"
 #include "reconcilers/offers.h"
@@ -100,8 +103,11 @@ void RegisterPermanent(v1::Machine& machine, Context& context) {
   const bool answered = agent.progress.slurmd_generation() == status.slurmd_generation();
   const SlurmNode* node = view.SlurmNodeSince(machine.spec().node(), ToTime(status.enrolled_at()));
   if (node && IsResponding(*node) && !machine.spec().login()) {
-    // Its cluster lifts the drain that it registered with.
-    if (!HasOwnDrain(*node)) JoinCluster(machine, context);
+    // Its cluster lifts the drain that it registered with, unless it needs tests or a repair first.
+    if (!HasOwnDrain(*node) || IsAtTests(machine) || !FaultsOf(machine).empty() ||
+        (status.has_joined_at() && IsOutOfService(machine))) {
+      JoinCluster(machine, context);
+    }
     return;
   }
   if (answered && !agent.progress.error().empty()) {
@@ -191,7 +197,10 @@ void BootPermanent(v1::Machine& machine, Context& context) {
     *status.mutable_enrolled_at() = context.stamp();
   }
   if (MayRunSlurmd(machine)) return RegisterPermanent(machine, context);
-  if (status.has_enrolled_at() && NameForTray(machine, context)) return StartSlurmd(status);
+  if (status.has_enrolled_at() && NameForTray(machine, context)) {
+    if (GateOf(machine, view) != v1::NO_GATE) AwaitAdmission(machine, "its first boot", context);
+    return StartSlurmd(status);
+  }
   WatchBootTimeout(machine, context);
 }
 

@@ -1,3 +1,5 @@
+#include "reconcilers/health/care.h"
+#include "reconcilers/health/stages.h"
 #include "reconcilers/machine/lifecycle.h"
 #include "reconcilers/machine/marks.h"
 #include "reconcilers/offers.h"
@@ -28,7 +30,10 @@ void BeginReboot(v1::Machine& machine, Context& context) {
   const std::optional<const SlurmNode*> node =
       CurrentNode(machine, context.view.started_at, context);
   if (!node) return;
-  if (*node && !IsClosedFor(**node, kRebootingReason)) {
+  // A node that is out of service has a drain of its own.
+  const std::optional<std::string> closure = ClosureOf(machine, context.view);
+  if (*node && closure && !IsClosedBy(**node, *closure)) return;
+  if (*node && !closure && !IsClosedFor(**node, kRebootingReason)) {
     return context.Do(UpdateNodes{UpdateNodes::Action::kFence, {name}, kRebootingReason});
   }
   if (context.view.has_slurm && !machine.spec().login() && !reboot.forced() &&
@@ -44,13 +49,14 @@ void FinishReboot(v1::Machine& machine, Context& context) {
   const v1::Machine::Reboot& reboot = machine.spec().reboot();
   const AgentState& agent = context.view.agents.Get(machine.meta().name());
   absl::Time back_at = context.view.started_at;
+  const bool stays_closed = ClosureOf(machine, context.view).has_value();
   if (context.view.has_slurm && reboot.run_id().empty()) {
     back_at = ToTime(reboot.accepted_at()) + kAgentlessReboot;
     if (!context.Reached(back_at)) return;
   } else if (context.view.has_slurm) {
     if (!agent.connected || machine.status().facts().run_id() == reboot.run_id()) return;
     // Once the agent has answered its assignment without an error, slurmd runs.
-    if (!machine.spec().adopted()) {
+    if (!machine.spec().adopted() && !stays_closed) {
       if (agent.progress_at < agent.since) return;
       const std::string& error = agent.progress.error();
       machine.mutable_status()->set_message(error.empty() ? "" : "failed its set-up: " + error);
@@ -58,7 +64,8 @@ void FinishReboot(v1::Machine& machine, Context& context) {
     }
     back_at = agent.since.value_or(back_at);
   }
-  const std::optional<const SlurmNode*> node = CurrentNode(machine, back_at, context);
+  const std::optional<const SlurmNode*> node =
+      stays_closed ? nullptr : CurrentNode(machine, back_at, context);
   if (!node) return;
   if (*node && (*node)->not_responding) {
     return context.PollAfter(kSlurmNodes, back_at, absl::Milliseconds(250), absl::Seconds(10));

@@ -1,4 +1,7 @@
 #include "reconcilers/capacity/breaker.h"
+#include "reconcilers/health/care.h"
+#include "reconcilers/health/hosts.h"
+#include "reconcilers/health/requests.h"
 #include "reconcilers/machine/lifecycle.h"
 #include "reconcilers/machine/marks.h"
 #include "reconcilers/offers.h"
@@ -6,6 +9,7 @@
 namespace mgmt {
 namespace {
 
+constexpr int kTriesToReport = 5;
 constexpr absl::Duration kConsoleWait = absl::Minutes(1);
 // After this, an accepted termination that shows no effect is asked for again.
 constexpr absl::Duration kTerminationLag = absl::Minutes(2);
@@ -84,6 +88,25 @@ bool ConsoleIsKept(v1::Machine& machine, Context& context) {
   return true;
 }
 
+// A host that goes back untagged is given out again. If the cloud refuses the tag, it still ends.
+bool BadHostIsReported(v1::Machine& machine, Context& context) {
+  if (!CareOf(machine).condemned()) return true;
+  const auto replies = context.Results<ReportBadHost>();
+  if (replies.empty() || (replies[0].failure && replies[0].failures < kTriesToReport)) {
+    context.Do(ReportBadHost{ScopeOf(machine.spec().offer()), machine.status().instance_id(),
+                             machine.spec().node()});
+    return false;
+  }
+  if (replies[0].value) {
+    NoteReportedBad({machine.meta().name()}, context).IgnoreError();
+  } else {
+    HostEdit(machine, context).MarkReportedBad();
+    About(machine, context.Warn("HostNotReported", replies[0].failure->message));
+  }
+  MutableCare(machine).clear_condemned();
+  return true;
+}
+
 // The last event keeps the machine, for `nodes list --terminated`.
 void Record(const v1::Machine& machine, v1::Event& event) {
   About(machine, event);
@@ -157,7 +180,8 @@ bool IsDueForTermination(const v1::Machine& machine, Context& context) {
       !context.Reached(ToTime(status.terminating_at()) + kTerminationLag)) {
     return false;
   }
-  return !machine.spec().keep_console() && NoJobCanBeOn(machine, context);
+  return !machine.spec().keep_console() && !CareOf(machine).condemned() &&
+         NoJobCanBeOn(machine, context);
 }
 
 Fate Terminate(v1::Machine& machine, Context& context) {
@@ -195,7 +219,8 @@ Fate Terminate(v1::Machine& machine, Context& context) {
     const absl::Time missing_since = seen ? *seen->missing_since : view.started_at;
     if (FollowUnlisted(machine, missing_since, context) == Fate::kForget) return Fate::kForget;
   }
-  if (leaving || !ConsoleIsKept(machine, context)) return Fate::kKeep;
+  if (leaving || !ConsoleIsKept(machine, context) || !BadHostIsReported(machine, context))
+    return Fate::kKeep;
   if (machine.spec().node().empty() && status.address().empty() && !status.has_terminating_at()) {
     status.set_address(view.instances.Get(status.instance_id()).address);
     LearnAddress(machine, ToTime(status.accepted_at()), context);

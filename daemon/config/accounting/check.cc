@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "daemon/config/site_check.h"
 #include "providers/slurm/accounting/declaration.h"
+#include "providers/slurm/reservations.h"
 
 namespace mgmt::config {
 namespace {
@@ -189,6 +190,9 @@ class AccountingChecker {
   }
 
   void CheckReservation() {
+    if (slurm::IsOurReservation(id_.name)) {
+      Refuse("", "mgmtd makes the reservations mgmt-admit-* and mgmt-maintenance*; rename it");
+    }
     const auto has_any = [&](std::initializer_list<const char*> keys) {
       return std::ranges::any_of(keys, [&](const char* key) { return !Value(key).empty(); });
     };

@@ -1,11 +1,12 @@
 # As optimised as the programs, because the number of seeds that a run covers is what counts.
 unset(MGMT_OPTIMIZE)
-mgmt_library(simulation FOLDERS . permanent USES proto BY_FOLDER)
+mgmt_library(simulation FOLDERS . permanent health USES proto BY_FOLDER)
 add_library(simulate_main OBJECT main.cc)
 target_link_libraries(simulate_main PUBLIC simulation)
 mgmt_program(simulate "${PROJECT_SOURCE_DIR}/cmake/headers.cc" HEADERS proto USES simulate_main loop)
 add_test(NAME simulation COMMAND simulate 1 300)
 add_test(NAME simulation_permanent COMMAND simulate --permanent 1 300)
+add_test(NAME simulation_health COMMAND simulate --health 1 200)
 
 # break_rule(NAME FILE FROM TO SYMPTOM [--permanent]) builds the simulation with one safeguard taken
 # out of a copy of FILE. The test passes only if a seed catches that, with the symptom.
@@ -101,3 +102,16 @@ break_rule(reopen_enrolment reconcilers/cluster/intake.cc
 break_rule(keep_templates reconcilers/scale_set/scale_set.cc
   "if (status_.deleting()) return" "if (status_.deleting()) return true ? Fate::kForget :"
   "template[0-9]+ has leaked" --permanent)
+
+break_rule(open_before_reserved reconcilers/health/care.cc
+  "if (!care.has_admission() || care.admission().passed())" "if (!care.has_admission() || care.admission().passed() || IsAtTests(machine))"
+  "before its gate" --health)
+break_rule(repair_under_jobs reconcilers/health/repair.cc
+  "!hangs && !IsClosedAndIdle(machine_, context_)" "false"
+  "under job" --health)
+break_rule(replace_at_once reconcilers/health/ladder.cc
+  "int tried = v1::NO_REMEDY" "int tried = v1::REBOOT"
+  "no request named" --health)
+break_rule(repair_all_at_once reconcilers/health/brakes.cc
+  "in_repair >= share" "false"
+  "brake did not hold" --health)

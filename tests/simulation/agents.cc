@@ -1,4 +1,5 @@
 // What mgmt-agent and the Agents service do for each instance.
+#include "reconcilers/health/care.h"
 #include "reconcilers/observe.h"
 #include "reconcilers/requests.h"
 #include "tests/simulation/world.h"
@@ -7,6 +8,7 @@ namespace mgmt::simulation {
 
 void World::Boot(const CloudWorld::Record& record) {
   if (record.reboots == 0 && Bites(faults.hang_boot, "hung boot")) return;
+  if (record.reboots > 0) Mend(record, v1::REBOOT);
   const Life& life = lives_[record.instance.id];
   if (life.own_slurmd) RunSlurmd(*life.own_slurmd);
   if (!record.planted || life.has_certificate) StartAgent(record);
@@ -53,7 +55,11 @@ void World::WakeAgent(const std::string& instance) {
 }
 
 void World::NoteMachine(const std::string& name, const View& view) {
-  if (const auto* machine = view.Find<v1::Machine>(name)) CheckMachine(*machine, view);
+  const auto* machine = view.Find<v1::Machine>(name);
+  if (machine) CheckMachine(*machine, view);
+  if (machine && machine->status().has_joined_at() && !IsOutOfService(*machine)) {
+    lives_[machine->status().instance_id()].opened_at = timeline.now();
+  }
   for (auto& [instance, agent] : agents_) {
     if (agent.machine != name || cloud.records().at(instance).instance.on_demand) continue;
     if (!view.Find<v1::Machine>(name)) agent.connected_in = 0;
@@ -88,7 +94,9 @@ bool World::StepAgent(const CloudWorld::Record& record, Agent& agent) {
           if (progress) ObserveProgress(name, *progress, now, live);
           return ObserveStream(name, true, now, live);
         });
+    ReportHealth(id);
   }
+  FollowHealthOrder(record, agent, view);
   if (permanent) return FollowAssignment(record, agent, view);
   const int64_t generation = machine->status().slurmd_generation();
   if (view.node_files && !IsEnding(*machine) && !IsReady(*machine) &&

@@ -167,7 +167,12 @@ std::string CloudWorld::Plant(Instance instance, const v1::Offer& offer) {
                            .created_at = timeline_.now(),
                            .visible_at = timeline_.now(),
                            .planted = true,
-                           .tray = tray};
+                           .tray = tray,
+                           .serial = "serial-" + instance.id};
+  if (!returning_hosts.empty()) {
+    records_[instance.id].serial = returning_hosts.back();
+    returning_hosts.pop_back();
+  }
   return instance.id;
 }
 

@@ -36,6 +36,8 @@ class CloudWorld {
     // Its place in its fabric's rack, from 1.
     int tray = 0;
     int reboots = 0;
+    std::string serial;
+    bool reported_bad = false;
   };
 
   struct Group {
@@ -130,6 +132,8 @@ class CloudWorld {
   std::map<DnsKey, DnsEntry> dns;
   // How many hosts there are of a fabric, or else of a shape. What is not named has no limit.
   std::map<std::string, int> hosts;
+  // Serials that the next instances get, in place of new hosts.
+  std::vector<std::string> returning_hosts;
   Faults faults;
   absl::Duration boot_time = absl::Seconds(10);
   size_t page_size = 1000;
@@ -155,6 +159,10 @@ class CloudWorld {
   Reply Handle(const TagInstance& tag, const std::any&);
   Reply Handle(const RebootInstance& reboot, const std::any&);
   Reply Handle(const PatchDns& patch, const std::any&);
+  Reply Handle(const ReportBadHost& report, const std::any&);
+  Reply Handle(const ListMaintenance&, const std::any&) {
+    return Outcome(std::vector<v1::MaintenanceEvent>());
+  }
   template <typename E>
   Reply Handle(const E& effect, const std::any&) {
     if constexpr (requires { effect.set; }) {

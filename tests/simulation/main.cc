@@ -1,10 +1,13 @@
 // simulate FIRST LAST   runs these seeds, and stops at the first that breaks a rule
 // simulate SEED         replays one, and prints all that happens
-// With --permanent first, the seeds are those of permanent clusters.
+// With --permanent or --health first, the seeds are those of permanent clusters or of broken hosts.
+// simulate --month NODES DAYS   compares the repair ladder with a daily repair by hand
 #include <iostream>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "tests/simulation/health/month.h"
 #include "tests/simulation/random_run.h"
 
 namespace mgmt::simulation {
@@ -13,10 +16,37 @@ namespace {
 // A shorter range may miss a fault by chance.
 constexpr uint64_t kSeedsToMeetAll = 200;
 
-int RunRange(bool permanent, uint64_t first, uint64_t last) {
+struct Series {
+  const char* flag;
+  RunReport (*run)(uint64_t seed, bool verbose);
+  std::vector<std::string> (*fault_names)();
+};
+constexpr Series kSeries[] = {{"", RunSeed, FaultNames},
+                              {"--permanent", RunPermanentSeed, PermanentFaultNames},
+                              {"--health", RunHealthSeed, HealthFaultNames}};
+
+int CompareMonths(int nodes, int days) {
+  double usable[2] = {};
+  for (const bool by_hand : {false, true}) {
+    const MonthReport month = RunMonth(1, nodes, days, by_hand);
+    std::cout << absl::StrFormat(
+                     "%s: %.3f %% of GPU hours usable; %d defects; %d of %d jobs killed on healthy "
+                     "nodes; at most %d nodes in repair; %s",
+                     by_hand ? "daily by hand" : "the ladder", 100 * month.usable, month.defects,
+                     month.healthy_jobs_killed, month.jobs, month.most_in_repair,
+                     absl::StrJoin(month.remedies, ", ", absl::PairFormatter(" ")))
+              << std::endl;
+    if (!month.violation.empty()) std::cout << "it broke a rule: " << month.violation << "\n";
+    if (!month.violation.empty() || month.healthy_jobs_killed > 0) return 1;
+    usable[by_hand] = month.usable;
+  }
+  return usable[0] > usable[1] ? 0 : 1;
+}
+
+int RunRange(const Series& series, uint64_t first, uint64_t last) {
   RunReport total;
   for (uint64_t seed = first; seed <= last; ++seed) {
-    const RunReport report = (permanent ? RunPermanentSeed : RunSeed)(seed, first == last);
+    const RunReport report = series.run(seed, first == last);
     if (!report.violation.empty()) {
       std::cout << "seed " << seed << " broke a rule: " << report.violation << std::endl;
       return 1;
@@ -36,13 +66,13 @@ int RunRange(bool permanent, uint64_t first, uint64_t last) {
       total.faults / seeds);
   if (last - first + 1 < kSeedsToMeetAll) return 0;
   int failures = 0;
-  for (const std::string& fault : permanent ? PermanentFaultNames() : FaultNames()) {
+  for (const std::string& fault : series.fault_names()) {
     if (total.met[fault] > 0) continue;
     std::cout << "no seed met the fault: " << fault << "\n";
     ++failures;
   }
-  if ((permanent ? total.instances : total.nodes) < 20 * seeds || total.jobs < 30 * seeds ||
-      total.faults < 10 * seeds) {
+  if ((series.run == RunSeed ? total.nodes : total.instances) < 20 * seeds ||
+      total.jobs < 30 * seeds || total.faults < 10 * seeds) {
     std::cout << "the seeds must average 20 nodes or instances, 30 jobs and 10 faults\n";
     ++failures;
   }
@@ -53,15 +83,22 @@ int RunRange(bool permanent, uint64_t first, uint64_t last) {
 }  // namespace mgmt::simulation
 
 int main(int argc, char** argv) {
-  const bool permanent = argc > 1 && absl::string_view(argv[1]) == "--permanent";
-  argc -= permanent;
-  argv += permanent;
+  using mgmt::simulation::kSeries;
+  const std::string flag = argc > 1 && argv[1][0] == '-' ? argv[1] : "";
+  const auto* series = std::ranges::find(kSeries, flag, &mgmt::simulation::Series::flag);
+  const bool month = flag == "--month";
+  argc -= !flag.empty();
+  argv += !flag.empty();
   uint64_t first = 0;
   uint64_t last = 0;
   if (argc < 2 || argc > 3 || !absl::SimpleAtoi(argv[1], &first) ||
-      !absl::SimpleAtoi(argv[argc - 1], &last) || last < first) {
-    std::cerr << "usage: simulate [--permanent] SEED | FIRST LAST\n";
+      !absl::SimpleAtoi(argv[argc - 1], &last) ||
+      (month ? first < 4 || last == 0 : last < first || series == std::end(kSeries))) {
+    std::cerr << "usage: simulate [--permanent | --health] SEED | FIRST LAST\n       simulate "
+                 "--month NODES DAYS\n";
     return 2;
   }
-  return mgmt::simulation::RunRange(permanent, first, last);
+  if (month)
+    return mgmt::simulation::CompareMonths(static_cast<int>(first), static_cast<int>(last));
+  return mgmt::simulation::RunRange(*series, first, last);
 }

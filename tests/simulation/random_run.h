@@ -25,9 +25,12 @@ struct RunReport {
 RunReport RunSeed(uint64_t seed, bool verbose);
 // Permanent clusters and their users, and sometimes on-demand nodes beside them.
 RunReport RunPermanentSeed(uint64_t seed, bool verbose);
+// A GPU cluster whose hosts break.
+RunReport RunHealthSeed(uint64_t seed, bool verbose);
 
 // What a few hundred seeds must each meet at least once.
 std::vector<std::string> FaultNames();
 std::vector<std::string> PermanentFaultNames();
+std::vector<std::string> HealthFaultNames();
 
 }  // namespace mgmt::simulation

@@ -71,7 +71,9 @@ void World::CheckJobKill(const SlurmWorld::Job& job, const SlurmWorld::Node& nod
 }
 
 void World::CheckJobStart(const SlurmWorld::Job& job) {
-  journal.Log(absl::StrCat("slurm: job ", job.state.id, " runs"));
+  journal.Log(absl::StrCat("slurm: job ", job.state.id, " runs ", job.state.check_run));
+  if (job.check) return RunCheckJob(job);
+  if (slurm.nodes().at(job.state.nodes[0]).state.dynamic && holds_gate) CheckGate(job);
   for (const std::string& name : job.state.nodes) {
     const SlurmWorld::Node& node = slurm.nodes().at(name);
     if (node.state.dynamic) lives_[node.instance].ran_jobs = lives_[node.instance].joined = true;

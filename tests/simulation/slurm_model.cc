@@ -26,7 +26,7 @@ bool MarkedByOthers(const SlurmNode& node) {
 
 bool IsAvailable(const SlurmNode& node) {
   return !node.drain && node.base != Base::kDown && node.power != Power::kPoweringDown &&
-         !node.power_down_requested && !node.completing && !node.reserved;
+         !node.power_down_requested && !node.completing;
 }
 
 // Slurm's own reasons do not replace another.
@@ -85,7 +85,9 @@ void SlurmWorld::Schedule(Job& job) {
                         (node->state.base == Base::kMixed && job.slots < kSlots);
       if (std::ssize(chosen) < job.size && fits && IsAvailable(node->state) && !node->awaited &&
           (node->state.power == Power::kPoweredDown) == cold &&
-          node->partition == job.state.partitions[0]) {
+          (job.check ? std::ranges::count(job.check->check.nodes(), node->state.name) > 0
+                     : node->partition == job.state.partitions[0]) &&
+          ReservationsAdmit(job, *node)) {
         chosen.push_back(node);
       }
     }
@@ -273,6 +275,7 @@ void SlurmWorld::SavePower() {
 
 void SlurmWorld::Tick() {
   SavePower();
+  if (!reservations_.empty()) MarkReserved();
   for (auto at = unfinished_.begin(); at != unfinished_.end();) Advance(jobs_.at(*at++));
 }
 
@@ -365,6 +368,9 @@ bool SlurmWorld::Change(Action action, Node& node, const std::string& reason) {
         Drain(state.name, reason);
       }
       break;
+    case Action::kTakeOver:
+      if (!MarkedByOthers(state) || IsSlurmsOwnReason(state.reason)) Drain(state.name, reason);
+      break;
     case Action::kUnfence:
       if (!state.drain || !HasOurReason(state)) break;
       if (state.invalid_registration) return false;
@@ -454,7 +460,11 @@ std::vector<SlurmNode> SlurmWorld::ListNodes() const {
 std::vector<SlurmJob> SlurmWorld::ListJobs() const {
   std::vector<SlurmJob> states;
   states.reserve(unfinished_.size());
-  for (const uint32_t id : unfinished_) states.push_back(jobs_.at(id).state);
+  for (const uint32_t id : unfinished_) {
+    SlurmJob& state = states.emplace_back(jobs_.at(id).state);
+    state.waits_for_nodes =
+        state.state == JobState::kPending && clock_() >= jobs_.at(id).eligible_at;
+  }
   return states;
 }
 

@@ -31,6 +31,7 @@ class SlurmWorld {
     std::optional<absl::Time> silent_since;
     // Whether a boot that Slurm did not ask for counts as a failure.
     bool was_heard_of = false;
+    bool reserved_by_hand = false;
     // Left out of scheduling until its slurmd answers.
     bool awaited = false;
     absl::Time last_busy;
@@ -51,6 +52,9 @@ class SlurmWorld {
     bool suspended = false;
     int requeues = 0;
     std::string comment;
+    // For a check: what it does, on which nodes and in which reservation.
+    std::optional<SubmitCheck> check;
+    std::vector<std::string> signals;
   };
 
   // A `slurmd -Z`.
@@ -102,15 +106,19 @@ class SlurmWorld {
   void Down(const std::string& node, const std::string& reason);
   void Resume(const std::string& node);
   void PowerDown(const std::string& node);
-  void Reserve(const std::string& node, bool reserved) {
-    nodes_.at(node).state.reserved = reserved;
-  }
+  void Reserve(const std::string& node, bool reserved);
+  // As someone who deletes all of the daemon's.
+  void DropReservations();
   // As `scontrol delete`. False when it is refused.
   bool Delete(const std::string& node);
 
   // As the Slurm provider. False when it would fail.
   bool Apply(const UpdateNodes& update);
   bool Apply(const UpdateJobs& update);
+  bool Apply(const InterruptJobs& interrupt);
+  bool Apply(const CancelCheck& cancel);
+  bool Apply(const SetReservations& set);
+  uint32_t Submit(const SubmitCheck& check, absl::Duration runtime);
   std::vector<SlurmNode> ListNodes() const;
   std::vector<SlurmJob> ListJobs() const;
 
@@ -138,6 +146,9 @@ class SlurmWorld {
   bool Change(UpdateNodes::Action action, Node& node, const std::string& reason);
   void SetBase(Node& node);
   void PlaceDynamic(Node& node) const;
+  void MarkReserved();
+  // Whether reservations let the job have the node from now on.
+  bool ReservationsAdmit(const Job& job, const Node& node) const;
 
   const std::function<absl::Time()> clock_;
   const Hooks hooks_;
@@ -147,6 +158,7 @@ class SlurmWorld {
   std::vector<Node*> order_;
   std::map<uint32_t, Job> jobs_;
   std::set<uint32_t> unfinished_;
+  std::map<std::string, SetReservations::Reservation> reservations_;
 };
 
 }  // namespace mgmt::simulation

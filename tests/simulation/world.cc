@@ -124,7 +124,7 @@ void World::RunFor(absl::Duration span) {
 void World::TickSlurm() {
   if (std::exchange(ticking_, true)) return;
   const absl::Time next = absl::FromUnixSeconds(absl::ToUnixSeconds(timeline.now()) + 1);
-  timeline.After(next - timeline.now(), [this] {
+  timeline.After(next - timeline.now() + slurm_tick - absl::Seconds(1), [this] {
     ticking_ = false;
     if (!faults.slurm_down) slurm.Tick();
     // Slurm itself forgets a drain when it powers the node down or gives up on it, and its reason
@@ -219,6 +219,19 @@ Outcome World::ServeSlurm(const Effect& effect) {
     done = slurm.Apply(*nodes);
     acting_for_daemon_ = false;
     CheckHandDrains();
+  } else if (const auto* check = std::get_if<SubmitCheck>(&effect)) {
+    TickSlurm();
+    return Submitted{slurm.Submit(*check, check_time + absl::Seconds(1))};
+  } else if (const auto* cancel = std::get_if<CancelCheck>(&effect)) {
+    done = slurm.Apply(*cancel);
+  } else if (const auto* set = std::get_if<SetReservations>(&effect)) {
+    for (const auto& each : set->reservations) {
+      journal.Log(absl::StrCat("slurm: ", each.name, " has ", absl::StrJoin(each.nodes, ",")));
+    }
+    done = slurm.Apply(*set);
+  } else if (const auto* interrupt = std::get_if<InterruptJobs>(&effect)) {
+    CheckInterrupt(*interrupt);
+    done = slurm.Apply(*interrupt);
   } else {
     done = slurm.Apply(std::get<UpdateJobs>(effect));
   }
@@ -237,7 +250,8 @@ void World::Send(const Effect& effect, const std::any& progress, std::function<v
     return done(Outcome(Succeeded{}));
   }
   absl::Time at = timeline.now() + timeline.Seconds(0.005, 0.03);
-  if (std::holds_alternative<UpdateNodes>(effect) || std::holds_alternative<UpdateJobs>(effect)) {
+  if (std::holds_alternative<UpdateNodes>(effect) || std::holds_alternative<UpdateJobs>(effect) ||
+      std::holds_alternative<SetReservations>(effect)) {
     at = slurm_free_at_ = std::max(at, slurm_free_at_);
   }
   timeline.After(at - timeline.now(), [=, this] {

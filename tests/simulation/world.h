@@ -8,6 +8,7 @@
 #include "reconcilers/declare.h"
 #include "tests/simulation/cloud_model.h"
 #include "tests/simulation/controller_host.h"
+#include "tests/simulation/health/defects.h"
 #include "tests/simulation/permanent/wishes.h"
 #include "tests/simulation/slurm_model.h"
 
@@ -35,6 +36,8 @@ class World {
     int low_memory = 0;
     // The agent reports an error although its slurmd has registered.
     int false_alarm = 0;
+    // A check job ends without handing in its result.
+    int lose_result = 0;
     // slurmctld answers nothing and does nothing.
     bool slurm_down = false;
     // No agent reaches the daemon.
@@ -67,6 +70,8 @@ class World {
   // For a host that has enrolled with a token.
   void InstallAgent(const std::string& instance);
 
+  void Break(const std::string& instance, Defect::Kind kind, v1::Remedy cure);
+
   bool IsOurs(const Instance& instance) const;
   bool was_blinded() const { return blinded_at_ != absl::InfinitePast(); }
   // Each loss of the database, with the declaration that was left.
@@ -93,6 +98,15 @@ class World {
   // Calls that change the cloud or Slurm's nodes.
   int changes = 0;
   int configurations = 0;
+  // By the host's serial.
+  std::map<std::string, std::vector<Defect>> defects;
+  // Of one active check.
+  absl::Duration check_time = absl::Seconds(5);
+  absl::Duration slurm_tick = absl::Seconds(1);
+  // Whether every node must pass a check of its own before a job, and the brake must hold.
+  bool holds_gate = false;
+  bool holds_brake = true;
+  int most_in_repair = 0;
 
  private:
   // What outlasts an instance's reboots.
@@ -106,6 +120,12 @@ class World {
     // By an administrator, in Slurm.
     bool was_deleted = false;
     absl::Time resumed_at = absl::InfinitePast();
+    // The last round and results.
+    v1::HealthReport health;
+    // When its last remedy and its last passed check began, and when it was last seen open.
+    absl::Time serviced_at = absl::InfinitePast();
+    absl::Time tested_at = absl::InfinitePast();
+    absl::Time opened_at = absl::InfinitePast();
   };
   struct Agent {
     std::string machine;
@@ -116,6 +136,8 @@ class World {
     bool polling = false;
     // Whether a permanent node's set-up has succeeded since it booted.
     bool is_set_up = false;
+    // The last that it has begun.
+    std::string round;
   };
   struct Prolog {
     uint32_t job;
@@ -169,6 +191,19 @@ class World {
   void CheckNodeUpdate(const UpdateNodes& update);
   void CheckMachine(const v1::Machine& machine, const View& view);
 
+  // health/checks.cc
+  void Mend(const CloudWorld::Record& record, v1::Remedy remedy);
+  void ReportHealth(const std::string& instance);
+  void FollowHealthOrder(const CloudWorld::Record& record, Agent& agent, const View& view);
+  void RunCheckJob(const SlurmWorld::Job& job);
+
+  // health/rules.cc
+  bool MayBeRepaired(const CloudWorld::Record& record);
+  bool MayBeReplaced(const CloudWorld::Record& record);
+  void CheckRemedy(const CloudWorld::Record& record, v1::Remedy remedy);
+  void CheckGate(const SlurmWorld::Job& job);
+  void CheckInterrupt(const InterruptJobs& interrupt);
+
   Sections sections_;
   // Both by instance.
   std::map<std::string, Life> lives_;
@@ -188,6 +223,8 @@ class World {
   // Jobs whose prolog the daemon ended while it could have requeued them.
   std::set<uint32_t> vouched_for_;
   bool acting_for_daemon_ = false;
+  // By serial.
+  std::set<std::pair<std::string, Defect::Kind>> rebooted_with_;
 };
 
 }  // namespace mgmt::simulation

@@ -89,6 +89,13 @@ Reply CloudWorld::Handle(const RebootInstance& reboot, const std::any&) {
   return Outcome(Succeeded{});
 }
 
+Reply CloudWorld::Handle(const ReportBadHost& report, const std::any&) {
+  if (!Visible(report.instance_id)) return Outcome(NoSuchInstance());
+  hooks_.touching(records_.at(report.instance_id));
+  records_.at(report.instance_id).reported_bad = true;
+  return Outcome(Succeeded{});
+}
+
 void CloudWorld::Reboot(const std::string& id) {
   Record& record = records_.at(id);
   journal_.Log("cloud: " + id + " reboots");

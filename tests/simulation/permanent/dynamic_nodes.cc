@@ -48,8 +48,11 @@ void SlurmWorld::RegisterDynamic(const Slurmd& slurmd) {
 bool SlurmWorld::Delete(const std::string& name) {
   const SlurmNode& state = nodes_.at(name).state;
   if (!state.dynamic || state.busy() || state.reserved) return false;
-  for (const uint32_t id : unfinished_) std::erase(jobs_.at(id).state.nodes, name);
+  for (const auto& [unused, reservation] : reservations_) {
+    if (std::ranges::count(reservation.nodes, name) > 0) return false;
+  }
   std::erase(order_, &nodes_.at(name));
+  for (const uint32_t id : unfinished_) std::erase(jobs_.at(id).state.nodes, name);
   nodes_.erase(name);
   return true;
 }

@@ -13,7 +13,7 @@ std::string MachineNameOf(const Instance& instance) {
 
 v1::HostFacts FactsOf(const CloudWorld::Record& record) {
   v1::HostFacts facts;
-  facts.set_serial("serial-" + record.instance.id);
+  facts.set_serial(record.serial);
   facts.set_run_id(absl::StrCat(record.instance.id, "-run", record.reboots));
   if (!record.offer.rdma()) return facts;
   const std::string& fabric = record.offer.fabric();

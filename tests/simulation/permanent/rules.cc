@@ -50,6 +50,7 @@ void World::CheckInterruption(const CloudWorld::Record& record, const char* how)
   if (!node || node->instance != record.instance.id || node->silent_since) return;
   if (IsForced(record) || timeline.now() - life.resumed_at < kOldestLook) return;
   for (const uint32_t job : node->jobs) {
+    if (slurm.jobs().at(job).check) continue;
     journal.Violation(absl::StrCat(record.instance.id, " was ", how, " under job ", job));
   }
 }
@@ -58,7 +59,10 @@ void World::CheckPermanentEnd(const CloudWorld::Record& record) {
   const Instance& instance = record.instance;
   const bool named = wishes.ended.contains(MachineNameOf(instance)) ||
                      wishes.deleted.contains(record.offer.cluster());
-  if (lives_[instance.id].joined && !named) {
+  if (!named && lives_[instance.id].joined && MayBeReplaced(record)) {
+    journal.Met("replace");
+    if (!record.reported_bad) journal.Met("untagged replacement");
+  } else if (lives_[instance.id].joined && !named) {
     journal.Violation(instance.id + " had joined, and was terminated though no request named it");
   }
   CheckInterruption(record, "terminated");
@@ -67,7 +71,7 @@ void World::CheckPermanentEnd(const CloudWorld::Record& record) {
 void World::CheckReboot(const CloudWorld::Record& record) {
   CheckTouch(record);
   if (!wishes.rebooted.contains(MachineNameOf(record.instance))) {
-    journal.Violation(record.instance.id + " was rebooted though no request named it");
+    CheckRemedy(record, v1::REBOOT);
   }
   CheckInterruption(record, "rebooted");
 }

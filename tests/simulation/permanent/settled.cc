@@ -2,6 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "reconcilers/health/care.h"
 
 namespace mgmt::simulation {
 namespace {
@@ -68,8 +69,9 @@ class Audit {
       const Instance& instance = record->instance;
       const v1::Machine& machine = MachineOf(*record);
       if (instance.state != Instance::State::kRunning || !IsReady(machine) ||
-          machine.spec().has_reboot()) {
-        return absl::StrCat(instance.id, " is not in service: ", machine.status().message());
+          machine.spec().has_reboot() || IsOutOfService(machine)) {
+        return absl::StrCat(instance.id, " is not in service: ", machine.status().message(),
+                            DescribeCare(machine, view_));
       }
       if (instance.controller_id != kControllerId) return instance.id + " lacks our tags";
       const std::string& name = machine.spec().node();
@@ -79,7 +81,8 @@ class Audit {
           node->state.address != record->address) {
         return absl::StrCat("Slurm lacks ", instance.id, " as ", name);
       }
-      if (node->state.drain || node->state.base != SlurmNode::Base::kIdle || node->silent_since) {
+      if (node->state.drain || node->state.base != SlurmNode::Base::kIdle || node->silent_since ||
+          node->state.reserved) {
         return absl::StrCat(name, " is stranded: ", node->state.reason);
       }
     }

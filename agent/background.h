@@ -38,10 +38,9 @@ class Background {
 
   // Does nothing unless the process runs.
   void Signal(int signal) const;
-
- private:
   absl::Status Stop() const;
 
+ private:
   const std::string name_;
   const std::string record_path_;
   const std::string log_path_;

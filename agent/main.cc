@@ -7,7 +7,9 @@
 #include <filesystem>
 
 #include "absl/strings/match.h"
+#include "agent/active/active.h"
 #include "agent/controller.h"
+#include "agent/health/hook.h"
 #include "agent/hosts_file.h"
 #include "agent/node.h"
 #include "agent/service.h"
@@ -65,6 +67,16 @@ void DeclareNodeOptions(CLI::App& role, NodeOptions& options) {
       ->envname("MGMT_AGENT_GPU_WAIT_SECONDS");
   role.add_option("--meminfo", options.meminfo, "Where the memory's size is read")
       ->envname("MGMT_AGENT_MEMINFO");
+  role.add_option("--sys-dir", options.boundary.sys_dir, "Where checks read sysfs")
+      ->envname("MGMT_AGENT_SYS_DIR");
+  role.add_option("--proc-dir", options.boundary.proc_dir, "Where checks read procfs")
+      ->envname("MGMT_AGENT_PROC_DIR");
+  role.add_option("--kernel-log", options.boundary.kernel_log, "Where checks follow the kernel")
+      ->envname("MGMT_AGENT_KERNEL_LOG");
+  role.add_option("--tool-seconds", options.boundary.tool_seconds,
+                  "How long a check's tool may take")
+      ->envname("MGMT_AGENT_TOOL_SECONDS")
+      ->check(CLI::Range(1, 3600));
   role.add_option("--start-munge", options.start_munge,
                   "false if a munged with the right key already serves the socket")
       ->envname("MGMT_AGENT_START_MUNGE");
@@ -96,7 +108,7 @@ void DeclareHostOptions(CLI::App& role, std::string& root_dir, std::string& serv
   role.add_option("--root-dir", root_dir, "What /etc, /run and /usr/local are under")
       ->envname("MGMT_AGENT_ROOT_DIR");
   role.add_option("--service-command", service_command,
-                  "What steps run in place of systemctl, split at spaces")
+                  "What steps and remedies run in place of systemctl, split at spaces")
       ->envname("MGMT_AGENT_SERVICE_COMMAND");
 }
 
@@ -106,6 +118,8 @@ Arguments ParseArguments(int argc, char** argv) {
   CLI::App app("Enrols this host with mgmtd and does the work here that needs root.", "mgmt-agent");
   app.set_version_flag("--version", MGMT_VERSION);
   app.require_subcommand(1);
+  app.footer(
+      "Slurm runs two more: `check` in the daemon's jobs, and `hook` as a prolog or epilog.");
   app.option_defaults()->always_capture_default();
   CLI::App* node = app.add_subcommand("node", "Set up a node and keep its daemons running");
   CLI::App* controller = app.add_subcommand("controller", "Serve the daemon on its own host");
@@ -192,6 +206,15 @@ absl::Status RunAgent(Arguments arguments) {
 
 int main(int argc, char** argv) {
   mgmt::agent::PrepareProcess();
+  if (const absl::string_view mode = argc > 1 ? argv[1] : ""; mode == "check" || mode == "hook") {
+    // These are Slurm's to end, and have then not succeeded.
+    signal(SIGTERM, SIG_DFL);
+    const std::vector<std::string> words(argv + 2, argv + argc);
+    const int code = mode == "check" ? mgmt::agent::active::CheckMain(words)
+                                     : mgmt::agent::health::HookMain(words);
+    fflush(nullptr);
+    _exit(code);
+  }
   const absl::Status status = mgmt::agent::RunAgent(mgmt::agent::ParseArguments(argc, argv));
   if (status.ok()) _exit(0);
   mgmt::log::Error("the agent cannot run", {{"cause", status.message()}});

@@ -34,7 +34,8 @@ absl::Status RunNode(const std::string& dir, const std::string& hosts_file,
   NodeTasks tasks(link, {.slurm_conf = keeper.slurm_conf(),
                          .read_facts = std::bind_front(&Facts::Refresh, &facts),
                          .restart_slurmd = std::bind_front(&NodeKeeper::RestartSlurmd, &keeper),
-                         .step_task = std::bind_front(&HostKeeper::Perform, &keeper.host())});
+                         .step_task = std::bind_front(&HostKeeper::Perform, &keeper.host()),
+                         .health = &keeper.health()});
 
   const auto greet = [&](v1::AgentHello& hello) {
     hello.set_takes_node_tasks(true);
@@ -45,8 +46,12 @@ absl::Status RunNode(const std::string& dir, const std::string& hosts_file,
   };
   const auto obey = [&](const v1::AgentOrder& order) {
     keeper.host().Obey(order);
+    if (order.has_health()) keeper.TakeHealthOrder(order.health());
     if (order.has_assignment()) keeper.Assign(order.assignment());
-    if (order.has_hosts()) ObeyHostTable(hosts_file, order.hosts());
+    if (order.has_hosts()) {
+      ObeyHostTable(hosts_file, order.hosts());
+      keeper.hooks().TakeHosts(order.hosts());
+    }
     if (order.has_node_task()) tasks.Start(order.node_task());
     if (order.has_cancel_node_task()) tasks.Cancel(order.cancel_node_task());
     if (order.has_client_error()) {
@@ -57,7 +62,11 @@ absl::Status RunNode(const std::string& dir, const std::string& hosts_file,
       if (!status.ok()) log::Error("cannot install mgmt", {{"cause", status.message()}});
     }
   };
-  link.Run({.greet = greet, .opened = [&facts] { facts.TellNews(); }, .obey = obey});
+  const auto opened = [&] {
+    keeper.health().StreamOpened();
+    facts.TellNews();
+  };
+  link.Run({.greet = greet, .opened = opened, .obey = obey});
 }
 
 }  // namespace mgmt::agent

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "agent/checks/checker.h"
 #include "agent/facts.h"
 #include "agent/identity.h"
 
@@ -20,6 +21,8 @@ struct NodeOptions {
   std::string socket = "/run/mgmt/mgmtd.sock";
   std::string device_dir = "/dev";
   std::string meminfo = "/proc/meminfo";
+  // Without its root and its folder, which follow from the rest.
+  checks::Boundary boundary;
   // How long after the agent's start GPU devices may still appear.
   int gpu_wait_seconds = 120;
   bool start_munge = true;

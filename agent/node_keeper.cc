@@ -4,6 +4,8 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include <filesystem>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -34,18 +36,34 @@ absl::Status SetHostname(const std::string& name) {
   return SystemError("cannot set it to " + name);
 }
 
-absl::Status MakeSlurmdDirectories(const v1::NodeAssignment& assignment) {
+std::vector<std::string> SlurmdDirectories(const v1::NodeAssignment& assignment) {
+  std::vector<std::string> paths;
   for (const std::string& pattern : assignment.files().directories()) {
-    if (!absl::StartsWith(pattern, "/")) {
-      return absl::InvalidArgumentError(absl::StrCat("'", pattern, "' is not an absolute path"));
+    paths.push_back(absl::StrReplaceAll(pattern, {{"%n", assignment.node()}}));
+  }
+  return paths;
+}
+
+absl::Status MakeSlurmdDirectories(const v1::NodeAssignment& assignment) {
+  for (const std::string& path : SlurmdDirectories(assignment)) {
+    if (!absl::StartsWith(path, "/")) {
+      return absl::InvalidArgumentError(absl::StrCat("'", path, "' is not an absolute path"));
     }
-    RETURN_IF_ERROR(MakeDirectories(absl::StrReplaceAll(pattern, {{"%n", assignment.node()}})));
+    RETURN_IF_ERROR(MakeDirectories(path));
   }
   return absl::OkStatus();
 }
 
 bool WantsSlurmd(const v1::NodeAssignment& assignment) {
   return assignment.role() != v1::NodeAssignment::LOGIN && !assignment.retired();
+}
+
+std::string RunDirOf(const NodeOptions& options) {
+  return std::filesystem::absolute(options.root_dir) / "run/mgmt-agent";
+}
+
+std::vector<std::string> ServiceCommandOf(const NodeOptions& options) {
+  return absl::StrSplit(options.service_command, ' ', absl::SkipEmpty());
 }
 
 }  // namespace
@@ -58,24 +76,73 @@ NodeKeeper::NodeKeeper(const std::string& dir, const NodeOptions& options, Link&
       munge_(dir, options.claim.machine_id, options.service_manager == "systemd"),
       slurmd_(dir, options.claim.machine_id),
       is_new_(link.identity().is_new),
-      host_(options.manage_host, StepOptions(dir), link) {}
+      hooks_(dir, RunDirOf(options),
+             {.root_dir = std::filesystem::absolute(options.root_dir),
+              .device_dir = options.device_dir,
+              .proc_dir = options.boundary.proc_dir,
+              .service_command = ServiceCommandOf(options)}),
+      health_(HealthOptions()),
+      host_(options.manage_host, StepOptions(dir), link) {
+  // A host that is at work already is checked even while the daemon is away.
+  if (!options.token_file.empty() || slurmd_.Running()) health_.Begin();
+}
+
+health::HealthKeeper::Options NodeKeeper::HealthOptions() {
+  health::HealthKeeper::Options health{.dir = dir_,
+                                       .run_dir = RunDirOf(options_),
+                                       .machine = options_.claim.machine_id,
+                                       .boundary = options_.boundary,
+                                       .device_dir = options_.device_dir,
+                                       .services = {ServiceCommandOf(options_)},
+                                       .manages_disks = options_.manage_host};
+  health.boundary.root_dir = options_.root_dir;
+  health.boundary.state_dir = dir_ + "/checks";
+  if (options_.token_file.empty()) {
+    health.without_slurmd = std::bind_front(&NodeKeeper::WithoutSlurmd, this);
+  }
+  health.slurm_bin_dirs = [this] { return host_.programs().bin_dirs; };
+  health.send = [this](const v1::HealthReport& news) {
+    v1::AgentReport report;
+    *report.mutable_health() = news;
+    link_.Send(report);
+  };
+  return health;
+}
 
 steps::Options NodeKeeper::StepOptions(const std::string& dir) {
   return {.dir = dir,
           .root_dir = options_.root_dir,
-          .service_command = absl::StrSplit(options_.service_command, ' ', absl::SkipEmpty()),
+          .service_command = ServiceCommandOf(options_),
           .slurm_conf = slurm_conf(),
           .machine = options_.claim.machine_id,
           .is_new = is_new_ && !slurmd_.Running(),
           .gets_assignment = options_.token_file.empty(),
-          .readiness_changed = [this] {
-            const std::lock_guard lock(mutex_);
-            steps_moved_ = true;
-            work_arrived_.notify_one();
-          }};
+          .readiness_changed = [this] { ApplyAgain(); }};
+}
+
+void NodeKeeper::ApplyAgain() {
+  const std::lock_guard lock(mutex_);
+  must_apply_ = true;
+  work_arrived_.notify_one();
+}
+
+absl::Status NodeKeeper::WithoutSlurmd(const health::Work& work) {
+  const std::lock_guard turn(slurmd_turn_);
+  absl::Status status = Background(dir_, "slurmd", options_.claim.machine_id).Stop();
+  if (status.ok()) status = work();
+  ApplyAgain();
+  return status;
+}
+
+void NodeKeeper::TakeHealthOrder(const v1::HealthOrder& order) {
+  health_.Take(order);
+  if (hooks_.TakeOrder(order)) ApplyAgain();
 }
 
 void NodeKeeper::Assign(const v1::NodeAssignment& assignment) {
+  if (!health_.TakeAssignment({assignment.node(), SlurmdDirectories(assignment)})) {
+    hooks_.TakeOrder({});
+  }
   const std::lock_guard lock(mutex_);
   pending_ = assignment;
   assigned_slurmd_ = WantsSlurmd(assignment);
@@ -119,12 +186,12 @@ void NodeKeeper::Run() {
 bool NodeKeeper::TakeWork(absl::Duration patience) {
   std::unique_lock lock(mutex_);
   const auto arrived = [&] {
-    return pending_ || !pending_restarts_.empty() || (steps_moved_ && !assignment_.node().empty());
+    return pending_ || !pending_restarts_.empty() || (must_apply_ && !assignment_.node().empty());
   };
   if (!work_arrived_.wait_for(lock, absl::ToChronoMilliseconds(patience), arrived)) return false;
   std::ranges::move(pending_restarts_, std::back_inserter(restarts_));
   pending_restarts_.clear();
-  steps_moved_ = false;
+  must_apply_ = false;
   if (!pending_) return true;
   files_changed_ |= host_.engine().has_plan() && assignment_.files().SerializeAsString() !=
                                                      pending_->files().SerializeAsString();
@@ -175,7 +242,11 @@ absl::Status NodeKeeper::PrepareHost() {
   if (has_steps && is_new_ && !slurmd_.Running()) {
     RETURN_IF_ERROR(Annotate(slurmd_.Configure(SlurmFiles()), "files"));
   }
-  RETURN_IF_ERROR(host_.AwaitReady(assignment_.node()));
+  health_.PrepareDisks(is_new_ && !slurmd_.Running());
+  const absl::Status ready = host_.AwaitReady(assignment_.node());
+  // A new node's checks would only miss what its steps have yet to install.
+  if (ready.ok() || !is_new_) health_.Begin();
+  RETURN_IF_ERROR(ready);
   // They may also have installed the GPUs' driver.
   if (has_steps && !std::exchange(gpus_awaited_, true)) {
     gpu_deadline_ = absl::Now() + absl::Seconds(options_.gpu_wait_seconds);
@@ -209,6 +280,13 @@ absl::Status NodeKeeper::ServeJobs() {
   RETURN_IF_ERROR(Annotate(WriteSlurmFiles(*gpus), "files"));
   // pam_slurm_adopt has no other way to find them. Jobs do without.
   if (host_.engine().has_plan()) LinkSlurmConf(slurmd_.conf_dir(), options_.root_dir).IgnoreError();
+  if (!gate_passed_ && !slurmd_.Running()) {
+    RETURN_IF_ERROR(Annotate(health_.AwaitGate(), "health"));
+    gate_passed_ = true;
+    // It can take long enough for the assignment to change.
+    if (TakeWork(absl::ZeroDuration())) return Apply();
+  }
+  const std::lock_guard turn(slurmd_turn_);
   return Annotate(restarts_.empty() ? slurmd_.Ensure(assignment_, booted_on_request_)
                                     : slurmd_.Start(assignment_, booted_on_request_),
                   "slurmd");
@@ -224,6 +302,10 @@ absl::Status NodeKeeper::WriteSlurmFiles(const std::vector<std::string>& gpus) {
   std::map<std::string, std::string> files = SlurmFiles();
   if (!files.contains("gres.conf")) {
     ASSIGN_OR_RETURN(files["gres.conf"], GresConf(assignment_, gpus));
+  }
+  const auto conf = files.find("slurm.conf");
+  if (conf != files.end() && WantsSlurmd(assignment_)) {
+    conf->second = hooks_.AddTo(conf->second, assignment_, host_.programs());
   }
   return slurmd_.Configure(files);
 }

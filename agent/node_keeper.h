@@ -8,6 +8,8 @@
 #include <optional>
 #include <vector>
 
+#include "agent/health/job_hooks.h"
+#include "agent/health/keeper.h"
 #include "agent/host_keeper.h"
 #include "agent/link.h"
 #include "agent/munge.h"
@@ -25,13 +27,19 @@ class NodeKeeper {
 
   // These are for other threads.
   void Assign(const v1::NodeAssignment& assignment);
+  void TakeHealthOrder(const v1::HealthOrder& order);
   // Applies the assignment again, with a new slurmd that claims no boot.
   absl::Status RestartSlurmd(absl::Duration timeout);
   std::string slurm_conf() const { return slurmd_.conf_dir() + "/slurm.conf"; }
   HostKeeper& host() { return host_; }
+  health::HealthKeeper& health() { return health_; }
+  health::JobHooks& hooks() { return hooks_; }
 
  private:
   steps::Options StepOptions(const std::string& dir);
+  health::HealthKeeper::Options HealthOptions();
+  void ApplyAgain();
+  absl::Status WithoutSlurmd(const health::Work& work);
   bool TakeWork(absl::Duration patience);
   bool WatchDaemons();
   absl::Status Apply();
@@ -58,17 +66,22 @@ class NodeKeeper {
   bool prepared_ = false;
   bool files_changed_ = false;
   bool gpus_awaited_ = false;
+  bool gate_passed_ = false;
   std::vector<std::promise<absl::Status>> restarts_;
 
+  // Held while slurmd is started, and while it must stay stopped.
+  std::mutex slurmd_turn_;
   std::mutex mutex_;
   std::condition_variable work_arrived_;
   // Guarded by mutex_.
   std::optional<v1::NodeAssignment> pending_;
   std::vector<std::promise<absl::Status>> pending_restarts_;
   bool assigned_slurmd_ = false;
-  bool steps_moved_ = false;
+  bool must_apply_ = false;
 
-  // Last, since it calls back.
+  health::JobHooks hooks_;
+  // Last, since they call back.
+  health::HealthKeeper health_;
   HostKeeper host_;
 };
 

@@ -46,6 +46,17 @@ v1::NodeTaskResult NodeTasks::Perform(const v1::NodeTask& task, const std::stop_
   if (task.kind() == v1::NodeTask::RESTART_SLURMD) {
     return TaskResultOf(abilities_.restart_slurmd(timeout));
   }
+  v1::NodeTaskResult answer;
+  if (task.kind() == v1::NodeTask::COLLECT_DIAGNOSTICS) {
+    answer.set_out(abilities_.health->Diagnose(task.output_limit(), stop));
+    return TaskResultOf(absl::OkStatus(), answer);
+  }
+  if (task.kind() == v1::NodeTask::REBUILD_LOCAL_DISK) {
+    const absl::StatusOr<std::string> done =
+        abilities_.health->RebuildDisks(task.argv().empty() ? "" : task.argv(0));
+    if (done.ok()) answer.set_out(*done + "\n");
+    return TaskResultOf(done.status(), answer);
+  }
   if (task.kind() != v1::NodeTask::RUN || task.argv().empty()) {
     return TaskResultOf(absl::UnimplementedError("this agent is too old for the task"));
   }

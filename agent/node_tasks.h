@@ -8,6 +8,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "agent/health/keeper.h"
 #include "agent/link.h"
 
 namespace mgmt::agent {
@@ -23,6 +24,8 @@ class NodeTasks {
     std::function<absl::Status()> read_facts;
     std::function<absl::Status(absl::Duration timeout)> restart_slurmd;
     std::function<v1::NodeTaskResult(const v1::NodeTask&, const std::stop_token&)> step_task;
+    // Null on the controller.
+    health::HealthKeeper* health = nullptr;
   };
 
   NodeTasks(Link& link, Abilities abilities) : link_(link), abilities_(std::move(abilities)) {}

@@ -14,11 +14,15 @@ namespace mgmt {
 namespace {
 
 constexpr size_t kLongestCommand = 64 << 10;
+// For each of as many nodes as a support bundle takes.
+constexpr int kDiagnosticsLimit = 1 << 20;
+constexpr size_t kMostDiagnosed = 64;
 constexpr absl::Duration kDefaultTaskTimeout = absl::Minutes(1);
 constexpr absl::Duration kLongestTaskTimeout = absl::Hours(24);
 
 absl::Status CheckRunRequest(const v1::RunOnNodesRequest& request) {
   if (request.kind() != v1::NodeTask::RUN && request.kind() != v1::NodeTask::READ_FACTS &&
+      request.kind() != v1::NodeTask::COLLECT_DIAGNOSTICS &&
       request.kind() != v1::NodeTask::RESTART_SLURMD) {
     return absl::InvalidArgumentError("this daemon knows no such task");
   }
@@ -59,6 +63,7 @@ absl::StatusOr<std::vector<FanOutTarget>> TargetsOf(const v1::RunOnNodesRequest&
 std::string TaskText(const v1::NodeTask& task) {
   if (task.kind() == v1::NodeTask::READ_FACTS) return "read the host's facts";
   if (task.kind() == v1::NodeTask::RESTART_SLURMD) return "restart slurmd";
+  if (task.kind() == v1::NodeTask::COLLECT_DIAGNOSTICS) return "collect logs for a support bundle";
   const std::string& program = task.argv(0);
   return "run " + OneLine(program.substr(0, program.find_first_of(" \t\n=")), 200);
 }
@@ -90,7 +95,9 @@ absl::Status RunOnSelectedNodes(const Parts& parts, const v1::RunOnNodesRequest&
   *task.mutable_argv() = request.argv();
   task.set_timeout_ms(request.timeout_ms() > 0 ? request.timeout_ms()
                                                : absl::ToInt64Milliseconds(kDefaultTaskTimeout));
-  task.set_output_limit(OutputLimitFor(targets.size()));
+  const bool for_bundle =
+      task.kind() == v1::NodeTask::COLLECT_DIAGNOSTICS && targets.size() <= kMostDiagnosed;
+  task.set_output_limit(for_bundle ? kDiagnosticsLimit : OutputLimitFor(targets.size()));
   const std::string nodes = FoldHostlist({first.nodes().begin(), first.nodes().end()});
   const auto record = [&](const std::string& reason, const std::string& message) {
     return parts.loop.Execute(actor, [&](Context& context) {

@@ -1,6 +1,7 @@
 // The Remote service.
 #include "daemon/remote/grants.h"
 #include "daemon/remote/node_runs.h"
+#include "daemon/support/controller_files.h"
 #include "mgmt/v1/remote.grpc.pb.h"
 
 namespace mgmt {
@@ -14,6 +15,14 @@ class RemoteService : public v1::Remote::Service {
                           grpc::ServerWriter<v1::RunOnNodesResponse>* stream) override {
     return parts_.Serve(call, Permission::kAdminister, [&](const std::string& actor) {
       return RunOnSelectedNodes(parts_, *request, actor, *call, *stream);
+    });
+  }
+
+  grpc::Status ReadController(grpc::ServerContext* call, const v1::Done*,
+                              v1::NodeFiles* response) override {
+    return parts_.Serve(call, Permission::kAdminister, [&](const std::string&) {
+      *response = DescribeController(parts_.settings);
+      return absl::OkStatus();
     });
   }
 

@@ -80,6 +80,10 @@ Findings CheckDcgm(const Host& host) {
     if (output.ok() && output->exit_code == 0) output = ask();
   }
   if (!output.ok()) return {ToolTrouble("dcgm", output.status())};
+  if (absl::StrContains(output->out + output->err, "establish a connection")) {
+    return {Found("dcgm", "no-tool", kWarning,
+                  "DCGM does not run; start nvidia-dcgm, or add dcgm to health.skip")};
+  }
   const nlohmann::json answer = ParseJson(output->out);
   const std::string state = TextOf(At(answer, {"body", "Overall Health", "value"}));
   if (state == "Healthy") return {};

@@ -1,3 +1,7 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <atomic>
 #include <random>
 
 #include "absl/strings/str_split.h"
@@ -98,6 +102,21 @@ TEST_CASE("An Xid outlives the agent and the ring buffer, but not the boot") {
   CHECK(AfterStart(node) == "");
   std::filesystem::remove(node.dir / "kmsg");
   CHECK(AfterStart(node) == "xid unreadable WARNING");
+}
+
+TEST_CASE("A log that makes its reader wait, as the kernel's does, is followed too") {
+  TestHost node;
+  node.host.boundary.kernel_log = node.dir / "pipe";
+  REQUIRE(mkfifo(node.host.boundary.kernel_log.c_str(), 0600) == 0);
+  const Fd kernel(open(node.host.boundary.kernel_log.c_str(), O_RDWR | O_CLOEXEC));
+  std::atomic<int> news = 0;
+  KernelLog log(node.host.boundary, [&](Part) { ++news; });
+  CHECK(Must(log.Events()).empty());
+  Must(WriteAll(kernel.get(), "4,1,5,-;" + XidLine("7")));
+  CHECK(Must(log.Events()).empty());
+  Must(WriteAll(kernel.get(), "9, x\n SUBSYSTEM=pci\n"));
+  CHECK(testing::Eventually([&] { return news == 1; }));
+  CHECK(Must(log.Events()).at(0).finding.code() == "79");
 }
 
 TEST_CASE("A flood of warnings does not crowd out a fault") {

@@ -148,6 +148,8 @@ TEST_CASE("DCGM's failures count, but not those of IMEX") {
   const Findings missing = CheckDcgm(node.host);
   REQUIRE(Brief(missing) == "dcgm no-tool WARNING");
   CHECK(missing[0].message() == "dcgmi is not installed; install it, or add dcgm to health.skip");
+  node.Says("dcgmi", "Error: unable to establish a connection to the specified host", 255);
+  CHECK(Brief(CheckDcgm(node.host)) == "dcgm no-tool WARNING");
   CHECK(judge("Healthy", {}) == "");
   CHECK(judge("Warning", {"clocks are throttled"}) == "dcgm warning WARNING");
   CHECK(judge("Failure", {"a corrupt InfoROM"}) == "dcgm failure FAULT REBOOT");

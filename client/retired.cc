@@ -12,17 +12,18 @@ struct Retired {
   const char* advice;
 };
 
-constexpr char kNoHealthChecks[] = "this version runs no health checks; see `mgmt status`";
+constexpr char kWhichChecks[] = "the cluster file's `health` says which checks run";
+constexpr char kHowOften[] = "set `health.active_hours` in the cluster file";
 
 // Without "--" or "--no-".
 constexpr Retired kRetiredFlags[] = {
     {"config", "mgmt has no settings file; name another daemon with --socket"},
     {"debug", "see `mgmt events` and the log of mgmtd"},
     {"clush-parallel-executions", "`mgmt nodes exec` runs through the nodes' agents, not over SSH"},
-    {"active-healthchecks", kNoHealthChecks},
-    {"active-healthchecks-frequency", kNoHealthChecks},
-    {"multi-nodes-healthchecks", kNoHealthChecks},
-    {"multi-nodes-healthchecks-frequency", kNoHealthChecks},
+    {"active-healthchecks", kWhichChecks},
+    {"active-healthchecks-frequency", kHowOften},
+    {"multi-nodes-healthchecks", kWhichChecks},
+    {"multi-nodes-healthchecks-frequency", kHowOften},
     {"manage-hosts", "agents always keep the hosts files; the cluster file's `dns` adds a zone"},
 };
 
@@ -32,8 +33,9 @@ constexpr Retired kRetiredCommands[] = {
     {"services update-metadata", "agents report each node's facts; see `mgmt nodes get`"},
     {"services ansible", "agents set nodes up; run your own steps with `mgmt nodes exec`"},
     {"services scan-host-api", "see `mgmt capacity` and `mgmt fabrics list` for free hosts"},
-    {"services active-hc", kNoHealthChecks},
-    {"services multi-node-hc", kNoHealthChecks},
+    {"services active-hc", "mgmtd schedules these; or `mgmt nodes healthchecks --type active`"},
+    {"services multi-node-hc",
+     "mgmtd schedules these; or `mgmt nodes healthchecks --type multi-node`"},
     {"services init", "mgmtd keeps GRES and the topology current; see `mgmt status`"},
     {"services", "mgmtd does this work all the time; see `mgmt status` and `mgmt diff`"},
     {"database create", "mgmtd makes its database when it starts"},

@@ -6,9 +6,13 @@
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "daemon/nodes/standing.h"
 #include "daemon/services/reports.h"
+#include "proto/health.h"
 #include "reconcilers/capacity/breaker.h"
+#include "reconcilers/health/care.h"
 
 namespace mgmt {
 namespace {
@@ -31,6 +35,72 @@ Family<Gauge>& Gauges(Registry& registry, const char* name, const char* help) {
 }
 Family<Histogram>& Histograms(Registry& registry, const char* name, const char* help) {
   return prometheus::BuildHistogram().Name(name).Help(help).Register(registry);
+}
+
+// A node can name any check, and labels must stay few.
+std::string CheckLabel(const std::string& check, const View& view) {
+  const auto is_in = [&](const auto& names) { return std::ranges::count(names, check) > 0; };
+  const bool known =
+      is_in(kPassiveChecks) || is_in(kSingleChecks) || is_in(kPairChecks) ||
+      check == kUnreachableCheck ||
+      std::ranges::count(view.care().health().checks(), check, &v1::OwnCheck::key) > 0;
+  return known ? check : "other";
+}
+
+void AddHealthGauges(const Snapshot& snapshot, Registry& registry) {
+  const View& view = snapshot.view;
+  const Scene scene(view, snapshot.time);
+  auto& faults = Gauges(registry, "mgmt_faulty_nodes", "Nodes on which a check has a fault.");
+  auto& events = Gauges(registry, "mgmt_maintenance_nodes", "Nodes with a maintenance event.");
+  for (const char* state : {"scheduled", "under_way"}) events.Add({{"state", state}});
+  std::map<std::string, StandingTally> by_type;
+  for (const v1::InstanceType* type : view.Types()) {
+    if (!type->queue().empty()) by_type[type->meta().name()];
+  }
+  for (const NodeSubject& node : AllSubjects(scene)) {
+    if (!node.spec().login()) by_type[node.spec().instance_type()].Add(node, node.Gpus());
+    std::set<std::string> checks;
+    for (const v1::Finding* fault : FaultsOf(node.machine())) {
+      checks.insert(CheckLabel(fault->check(), view));
+    }
+    for (const std::string& check : checks) faults.Add({{"check", check}}).Increment();
+    const v1::Upkeep& upkeep = CareOf(node.machine()).maintenance();
+    if (!upkeep.has_event() || upkeep.event().state() > v1::MaintenanceEvent::UNDER_WAY) continue;
+    const bool begun = upkeep.event().state() == v1::MaintenanceEvent::UNDER_WAY;
+    events.Add({{"state", begun ? "under_way" : "scheduled"}}).Increment();
+  }
+  auto& nodes = Gauges(registry, "mgmt_health_nodes", "Compute nodes by their health_state.");
+  auto& gpus = Gauges(registry, "mgmt_health_gpus", "Their GPUs.");
+  auto& usable = Gauges(registry, "mgmt_usable_gpus", "GPUs that can run jobs.");
+  for (const auto& [type, tally] : by_type) {
+    for (size_t i = 0; i < kStandingNames.size(); ++i) {
+      const prometheus::Labels labels = {{"instance_type", type}, {"state", kStandingNames[i]}};
+      nodes.Add(labels).Set(tally.counts()[i].nodes);
+      gpus.Add(labels).Set(tally.counts()[i].gpus);
+      usable.Add({{"instance_type", type}}).Increment(tally.counts()[i].usable_gpus);
+    }
+  }
+}
+
+void AddClusterGauges(const View& view, Registry& registry) {
+  auto& stopped = Gauges(registry, "mgmt_repair_stopped", "Whether a repair ladder has stopped.");
+  for (const v1::PermanentCluster* cluster : view.Clusters()) {
+    stopped.Add({{"cluster", cluster->meta().name()}});
+  }
+  view.All<v1::Ward>().ForEach([&](const std::string& name, const v1::Ward& ward) {
+    stopped.Add({{"cluster", name}}).Set(!ward.status().stopped().empty());
+  });
+  auto& pending = Gauges(registry, "mgmt_rollout_pending_nodes", "Nodes that a rollout has left.");
+  view.All<v1::Rollout>().ForEach([&](const std::string& name, const v1::Rollout& rollout) {
+    if (rollout.state() == v1::Rollout::FINISHED || rollout.state() == v1::Rollout::CANCELLED)
+      return;
+    const auto is_left = [](const v1::Rollout::Node& node) {
+      return node.state() != v1::Rollout::Node::DONE && node.state() != v1::Rollout::Node::SKIPPED;
+    };
+    const std::string state = absl::AsciiStrToLower(v1::Rollout::State_Name(rollout.state()));
+    pending.Add({{"cluster", name}, {"state", state}})
+        .Set(static_cast<double>(std::ranges::count_if(rollout.nodes(), is_left)));
+  });
 }
 
 // Worked out from the latest snapshot at each scrape, off the loop's thread.
@@ -68,6 +138,8 @@ class FleetGauges : public prometheus::Collectable {
     Gauges(registry, "mgmt_database_writable", "Whether the last commit succeeded.")
         .Add({})
         .Set(snapshot->store_error.empty());
+    AddHealthGauges(*snapshot, registry);
+    AddClusterGauges(view, registry);
     return registry.Collect();
   }
 
@@ -94,6 +166,19 @@ struct Metrics::Series {
       const std::map<std::string, std::string> labels = {{"reconciler", kind}};
       reconcilers.push_back({runs.Add(labels), errors.Add(labels), durations.Add(labels, kQuick)});
     }
+    for (const v1::Remedy remedy : {v1::RESTART_SERVICE, v1::RESET_GPU, v1::REBOOT, v1::REPLACE}) {
+      remedies.Add({{"remedy", ActionWord(remedy)}});
+    }
+  }
+
+  void CountRepair(const v1::Repair& before, const v1::Repair& after, const View& view) {
+    if (after.has_fault() &&
+        (!before.has_fault() || before.fault().check() != after.fault().check())) {
+      faults.Add({{"check", CheckLabel(after.fault().check(), view)}}).Increment();
+    }
+    if (after.step() != v1::NO_REMEDY && after.step() != before.step()) {
+      remedies.Add({{"remedy", ActionWord(after.step())}}).Increment();
+    }
   }
 
   const std::shared_ptr<Registry> registry = std::make_shared<Registry>();
@@ -107,6 +192,8 @@ struct Metrics::Series {
       Histograms(*registry, "mgmt_cloud_call_duration_seconds", "Time of one call to the cloud.");
   Family<Histogram>& stages =
       Histograms(*registry, "mgmt_cold_start_seconds", "Time of each stage of a node's start.");
+  Family<Counter>& faults = Counters(*registry, "mgmt_faults_total", "Faults that closed a node.");
+  Family<Counter>& remedies = Counters(*registry, "mgmt_remedies_total", "Remedies that began.");
   std::shared_ptr<prometheus::Collectable> fleet;
   std::unique_ptr<prometheus::Exposer> exposer;
 };
@@ -152,9 +239,9 @@ void Metrics::OnTurn(const Turn& turn) {
     const v1::Machine& machine = turn.after.view.All<v1::Machine>().Get(key.name);
     const v1::Machine::Status& status = machine.status();
     const auto* launch = turn.before.view.Find<v1::Launch>(machine.spec().launch());
-    const bool had_joined =
-        turn.before.view.All<v1::Machine>().Get(key.name).status().has_joined_at();
-    if (!launch || had_joined || !status.has_joined_at()) continue;
+    const v1::Machine& before = turn.before.view.All<v1::Machine>().Get(key.name);
+    series_->CountRepair(CareOf(before).repair(), CareOf(machine).repair(), turn.after.view);
+    if (!launch || before.status().has_joined_at() || !status.has_joined_at()) continue;
     const auto observe = [&](const char* stage, absl::Time from, absl::Time to) {
       series_->stages.Add({{"stage", stage}}, kSlow).Observe(absl::ToDoubleSeconds(to - from));
     };

@@ -34,6 +34,11 @@ It is safe to interrupt and repeat, and --undo is the way back.
 
   mgmt adopt -f /config/conf/initial_configs.conf --dry-run
 
+Our health checks take the place of oci-hpc's. They drain a faulty node, and reset,
+reboot or replace an adopted one only on `mgmt recommendations run`, until the
+cluster file has `health: {repair: auto}`. With --keep health, oci-hpc's prolog
+stays, and adopted nodes get none of our checks.
+
 Never destroy the old stack afterwards: that deletes its nodes and file systems.)";
 
 struct AdoptOptions {
@@ -57,6 +62,7 @@ absl::StatusOr<v1::AdoptRequest> RequestOf(const AdoptOptions& options) {
   const std::string own_name = std::string(host).substr(0, std::string(host).find('.'));
   request.set_controller_name(options.controller_name.empty() ? own_name : options.controller_name);
   request.set_keep_event_rules(options.Keeps("event-rules"));
+  request.set_keep_health(options.Keeps("health"));
   for (const std::string& choice : options.types) {
     const std::pair<std::string, std::string> parts =
         absl::StrSplit(choice, absl::MaxSplits('=', 1));
@@ -108,6 +114,19 @@ std::vector<std::string> OldParts(const v1::AdoptionPlan& plan, const AdoptOptio
   }
   if (!options.Keeps("health")) parts.emplace_back("the health prolog on each node");
   return parts;
+}
+
+std::vector<std::string> HealthLines(const AdoptOptions& options) {
+  if (options.Keeps("health")) {
+    return {"Adopted nodes keep the checks that they have. Ours run on new nodes."};
+  }
+  std::vector<std::string> lines = {
+      "Our checks take the place of oci-hpc's, and drain faulty nodes: see `mgmt health`.",
+      "Unless `health.repair` is auto, adopted nodes are repaired only by `mgmt recommendations "
+      "run`."};
+  if (options.Keeps("timer"))
+    lines.emplace_back("oci-hpc's timer goes on submitting its own checks.");
+  return lines;
 }
 
 void PrintAdoption(const Invocation& invocation, const v1::AdoptionPlan& plan,
@@ -208,6 +227,7 @@ absl::Status AdoptStack(const Invocation& invocation, const AdoptOptions& option
   }
   for (const std::string& line : edit.turned_off) parts.push_back("in slurm.conf: " + line);
   PrintAdoption(invocation, preview, parts, false);
+  if (!invocation.json) PrintSection("Health", HealthLines(options));
   if (!edit.lost.empty() && !options.force) {
     return absl::FailedPreconditionError(absl::StrCat(
         "mgmtd would define these partitions without ", absl::StrJoin(edit.lost, ", "),

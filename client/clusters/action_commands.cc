@@ -1,7 +1,6 @@
 // mgmt nodes terminate, reboot, drain, resume, console-history and add-dns-entry
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "base/hostlist.h"
 #include "client/clusters/changing.h"
 #include "client/clusters/progress.h"
 
@@ -16,27 +15,6 @@ struct ActionArguments {
   std::string dns_name;
   ChangeFlags flags;
 };
-
-// Such as "3 nodes: gpu-[1-3] (with jobs: gpu-2)".
-std::string ChosenText(const v1::ChosenNodes& chosen) {
-  std::vector<std::string> all;
-  std::vector<std::string> busy;
-  for (const v1::ChosenNodes::Entry& node : chosen.nodes()) {
-    all.push_back(node.hostname());
-    if (node.busy()) busy.push_back(node.hostname());
-  }
-  return absl::StrCat(all.size(), all.size() == 1 ? " node: " : " nodes: ", FoldHostlist(all),
-                      busy.empty() ? "" : " (with jobs: " + FoldHostlist(busy) + ")");
-}
-
-// `verb` is as in "terminate", and `done` as in "Terminating".
-void PrintChosen(const Invocation& invocation, const v1::ChosenNodes& chosen, bool dry_run,
-                 const char* verb, const char* done) {
-  if (invocation.json) {
-    return PrintJson(Json{{"nodes", ToJson(chosen)["nodes"]}, {"applied", !dry_run}});
-  }
-  PrintLine(absl::StrCat(dry_run ? "Would " : "", dry_run ? verb : done, " ", ChosenText(chosen)));
-}
 
 absl::Status Interrupt(const Invocation& invocation, const ActionArguments& given, bool reboot) {
   const Caution& caution = given.flags.caution;
@@ -112,6 +90,7 @@ absl::Status SetDrained(const Invocation& invocation, const ActionArguments& giv
                         request, kSlowCallTimeout));
   PrintChosen(invocation, chosen, request.dry_run(), drain ? "drain" : "resume",
               drain ? "Drained" : "Resumed");
+  for (const std::string& note : chosen.notes()) PrintError(note);
   return absl::OkStatus();
 }
 

@@ -32,6 +32,25 @@ absl::Status ExpandNames(const std::string& hostlist,
   return absl::OkStatus();
 }
 
+std::string ChosenText(const v1::ChosenNodes& chosen) {
+  std::vector<std::string> all;
+  std::vector<std::string> busy;
+  for (const v1::ChosenNodes::Entry& node : chosen.nodes()) {
+    all.push_back(node.hostname());
+    if (node.busy()) busy.push_back(node.hostname());
+  }
+  return absl::StrCat(all.size(), all.size() == 1 ? " node: " : " nodes: ", FoldHostlist(all),
+                      busy.empty() ? "" : " (with jobs: " + FoldHostlist(busy) + ")");
+}
+
+void PrintChosen(const Invocation& invocation, const v1::ChosenNodes& chosen, bool dry_run,
+                 const char* verb, const char* done) {
+  if (invocation.json) {
+    return PrintJson(Json{{"nodes", ToJson(chosen)["nodes"]}, {"applied", !dry_run}});
+  }
+  PrintLine(absl::StrCat(dry_run ? "Would " : "", dry_run ? verb : done, " ", ChosenText(chosen)));
+}
+
 absl::Status ConfirmChange(const v1::ClusterChange& preview) {
   const v1::ApplyResponse& changes = preview.applied();
   const bool removes = std::ranges::any_of(

@@ -25,6 +25,12 @@ Option NodeNamesOption(std::string* names, bool required);
 absl::Status ExpandNames(const std::string& hostlist,
                          google::protobuf::RepeatedPtrField<std::string>& names);
 
+// Such as "3 nodes: gpu-[1-3] (with jobs: gpu-2)".
+std::string ChosenText(const v1::ChosenNodes& chosen);
+// `verb` is as in "terminate", and `done` as in "Terminating".
+void PrintChosen(const Invocation& invocation, const v1::ChosenNodes& chosen, bool dry_run,
+                 const char* verb, const char* done);
+
 // Asks if the change ends a node or removes something.
 absl::Status ConfirmChange(const v1::ClusterChange& preview);
 

@@ -1,9 +1,8 @@
 // The group `mgmt nodes`, and mgmt nodes protect
-#include "absl/strings/numbers.h"
-#include "absl/strings/strip.h"
 #include "client/command.h"
 #include "client/connection.h"
 #include "client/nodes/listing.h"
+#include "client/nodes/span.h"
 #include "client/output.h"
 #include "client/shared_options.h"
 
@@ -12,29 +11,19 @@ namespace {
 
 // The daemon answers once Slurm has been reconfigured.
 constexpr absl::Duration kProtectTimeout = absl::Minutes(5);
+constexpr int kMostDaysProtected = 365;
 
 struct ProtectOptions {
   std::string hostlist;
   std::string time;
 };
 
-absl::StatusOr<absl::Duration> ParseProtectionTime(absl::string_view text) {
-  absl::Duration time;
-  if (int days = 0; absl::ConsumeSuffix(&text, "d")) {
-    if (absl::SimpleAtoi(text, &days)) time = absl::Hours(24) * days;
-  } else if (!absl::ParseDuration(text, &time)) {
-    time = absl::ZeroDuration();
-  }
-  if (time >= absl::Seconds(1) && time <= absl::Hours(24) * 365) return time;
-  return absl::InvalidArgumentError("expected a time from 1s to 365d, such as 90m, 1h30m or 2d");
-}
-
 absl::Status SetProtection(const Invocation& invocation, const ProtectOptions& options, bool on) {
   v1::ProtectRequest request;
   request.set_hostlist(options.hostlist);
   request.set_protect(on);
   if (!options.time.empty()) {
-    ASSIGN_OR_RETURN(const absl::Duration time, ParseProtectionTime(options.time));
+    ASSIGN_OR_RETURN(const absl::Duration time, ParseSpan(options.time, kMostDaysProtected));
     request.set_seconds(absl::ToInt64Seconds(time));
   }
   RETURN_IF_ERROR(
@@ -55,12 +44,13 @@ Subcommands NodeCommands() {
                         .required = true,
                         .check = CheckHostlist,
                         .completion = Completion::kNodes};
-  const Option time{
-      .names = "--for",
-      .help = "How long, such as 2h or 3d. Default: until `nodes unprotect`",
-      .target = &options->time,
-      .value_name = "TIME",
-      .check = [](const std::string& text) { return ParseProtectionTime(text).status(); }};
+  const Option time{.names = "--for",
+                    .help = "How long, such as 2h or 3d. Default: until `nodes unprotect`",
+                    .target = &options->time,
+                    .value_name = "TIME",
+                    .check = [](const std::string& text) {
+                      return ParseSpan(text, kMostDaysProtected).status();
+                    }};
   Subcommands commands = ListingCommands();
   commands.insert(
       commands.end(),

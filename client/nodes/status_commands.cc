@@ -4,11 +4,11 @@
 #include "absl/strings/str_join.h"
 #include "client/command.h"
 #include "client/connection.h"
+#include "client/health/printing.h"
 #include "client/output.h"
 #include "client/shared_options.h"
 #include "client/table.h"
 #include "client/watch.h"
-#include "proto/time.h"
 
 namespace mgmt::client {
 namespace {
@@ -84,11 +84,13 @@ void PrintClusterRows(const Report& status, bool color) {
 }
 
 void PrintAttentionRows(const Report& status) {
-  std::vector<Row> rows = {{"HOSTNAME", "CLUSTER", "STATUS", "SLURM", "FOR", "CAUSE", "NEXT"}};
+  std::vector<Row> rows = {
+      {"HOSTNAME", "CLUSTER", "STATUS", "HEALTH", "SLURM", "FOR", "CAUSE", "NEXT"}};
   for (const Report::Attention& node : status.attention()) {
-    rows.push_back({node.hostname(), node.cluster_name(), node.status(), node.slurm_state(),
-                    node.has_since() ? DurationText(absl::Now() - ToTime(node.since())) : "",
-                    node.cause(), node.action()});
+    rows.push_back(
+        {node.hostname(), node.cluster_name(), node.status(), node.health_state(),
+         node.slurm_state(), AgeText(node.since()), node.cause(),
+         node.action() + (node.waits_for().empty() ? "" : " (" + node.waits_for() + ")")});
   }
   PrintStatusTable(rows);
   if (status.attention_count() > status.attention_size()) {
@@ -102,14 +104,22 @@ void PrintStatus(const Report& status, bool color) {
   PrintLine(absl::StrCat("mgmtd ", status.version(), ", controller ", status.controller_id()));
   if (!status.tenancy_id().empty()) PrintLine("Tenancy " + status.tenancy_id());
   for (const std::string& id : status.compartments()) PrintLine("Compartment " + id);
-  if (status.gpus() > 0) {
-    PrintLine(absl::StrCat(status.usable_gpus(), " of ", status.gpus(), " GPUs can run jobs."));
+  if (const std::string gpus = GpusLine(status.health_states()); !gpus.empty()) PrintLine(gpus);
+  std::vector<std::string> doubtful;
+  for (const Report::HealthState& state : status.health_states()) {
+    if (state.name() == "warning")
+      doubtful.push_back(absl::StrCat(state.nodes(), " with warnings"));
+    if (state.name() == "unchecked") doubtful.push_back(absl::StrCat(state.nodes(), " unchecked"));
+  }
+  if (!doubtful.empty()) {
+    PrintLine("Nodes in service: " + absl::StrJoin(doubtful, ", ") + ". See `mgmt health`.");
   }
   if (status.pause() != v1::Controller::RUNNING) {
     PrintLine(absl::StrCat(
         "PAUSED: ", status.pause() == v1::Controller::ALL ? "all changes" : "terminations",
         " wait for `mgmt unpause`."));
   }
+  PrintStoppedLadders(status.stopped_ladders());
   PrintPartRows(status, color);
   PrintTypeRows(status);
   PrintClusterRows(status, color);

@@ -114,6 +114,8 @@ Offers OfferValues(const Option& option, const std::string& word, size_t start,
   return offers;
 }
 
+bool TakesWords(const Options& options) { return std::ranges::any_of(options, IsPositional); }
+
 Offers OffersFor(const Words& before, const std::string& word) {
   const CommandTree tree(AllCommands());
   const CommandTree::Path path = tree.Resolve(before);
@@ -126,7 +128,7 @@ Offers OffersFor(const Words& before, const std::string& word) {
     const Option* option = FindOption(options, word);
     const size_t start = word.find('=') + 1;
     if (option != nullptr && start > 0) return OfferValues(*option, word, start, common);
-  } else if (!path.command->run) {
+  } else if (!tree.ChildrenOf(*path.command).empty() && !TakesWords(options)) {
     for (const Subcommand* child : tree.ChildrenOf(*path.command)) {
       if (typed.positionals == 0) offers.words.push_back(LastName(*child));
     }

@@ -63,6 +63,17 @@ void DescribeSlurmLines(const v1::ClusterFile& file, v1::AdoptionPlan& plan) {
   }
 }
 
+void TakeOverChecks(const std::string& stack, Context& context) {
+  for (const v1::PermanentCluster* stored : context.view.Clusters()) {
+    if (stored->adoption().stack() != stack || stored->adoption().checked()) continue;
+    v1::PermanentCluster cluster = *stored;
+    cluster.mutable_adoption()->set_checked(true);
+    context.Note("ChecksTakenOver", "our health checks take the place of those of " + stack)
+        .set_cluster(cluster.meta().name());
+    context.Put(std::move(cluster));
+  }
+}
+
 class AdoptService : public v1::Adoptions::Service {
  public:
   explicit AdoptService(const Parts& parts) : parts_(parts) {}
@@ -89,6 +100,12 @@ class AdoptService : public v1::Adoptions::Service {
         for (const auto& each : adopted) {
           RETURN_IF_ERROR(parts_.loop.Execute(actor, [&](Context& context) {
             return AdoptCluster(each.first, each.second, context);
+          }));
+        }
+        if (!request->keep_health()) {
+          RETURN_IF_ERROR(parts_.loop.Execute(actor, [&](Context& context) {
+            TakeOverChecks(request->controller_name(), context);
+            return absl::OkStatus();
           }));
         }
         if (!request->keep_event_rules()) RETURN_IF_ERROR(SwitchRules(takeover, false));

@@ -12,6 +12,7 @@
 #include "daemon/services/trial.h"
 #include "reconcilers/cluster/requests.h"
 #include "reconcilers/cluster/roster.h"
+#include "reconcilers/health/care.h"
 #include "reconcilers/machine/lifecycle.h"
 #include "reconcilers/offers.h"
 
@@ -78,6 +79,25 @@ absl::Status RefuseThose(const Machines& machines, absl::string_view why,
       absl::StrCat(OneLine(HostlistOf(those)), ": ", why, ", so no node was changed"));
 }
 
+// The daemon would drain such a node again, and a job could start before it has.
+absl::Status RefuseClosed(const Machines& machines, const View& view) {
+  for (const v1::Machine* machine : machines) {
+    if (!ClosureOf(*machine, view)) continue;
+    const v1::Care& care = CareOf(*machine);
+    const char* way_out =
+        care.has_held_until() ? "`mgmt nodes release` ends the hold"
+        : care.has_repair()
+            ? "`mgmt recommendations run` repairs it, and `mgmt nodes admit` overrules the fault"
+        : care.maintenance().draining() ? "see `mgmt maintenance list`"
+        : care.has_admission()          ? "`mgmt nodes admit` overrules its gate"
+                                        : "see `mgmt rollout status`";
+    return absl::FailedPreconditionError(absl::StrCat(LabelOf(*machine), " would not stay open (",
+                                                      OneLine(DescribeCare(*machine, view)),
+                                                      "), so no node was changed; ", way_out));
+  }
+  return absl::OkStatus();
+}
+
 ChosenOrError SetDrain(const Caller& caller, const v1::DrainNodesRequest& request, bool drain) {
   const Parts& parts = caller.parts;
   if (!parts.slurm) return absl::FailedPreconditionError("mgmtd runs without Slurm");
@@ -91,7 +111,14 @@ ChosenOrError SetDrain(const Caller& caller, const v1::DrainNodesRequest& reques
   RETURN_IF_ERROR(RefuseThose(machines, "still starting, rebooting or ending", [&](auto& machine) {
     return !drain && (!IsReady(machine) || machine.spec().has_reboot());
   }));
-  const v1::ChosenNodes chosen = ChosenOf(machines, *now);
+  if (!drain) RETURN_IF_ERROR(RefuseClosed(machines, view));
+  v1::ChosenNodes chosen = ChosenOf(machines, *now);
+  for (const v1::Machine* machine : machines) {
+    if (drain || !IsOutOfService(*machine) || CareOf(*machine).admission().passed()) continue;
+    chosen.add_notes(absl::StrCat(LabelOf(*machine), " takes no job yet (",
+                                  OneLine(DescribeCare(*machine, view)),
+                                  "); see `mgmt health` and `mgmt nodes admit`"));
+  }
   if (request.dry_run()) return chosen;
   UpdateNodes update{drain ? UpdateNodes::Action::kHold : UpdateNodes::Action::kResume};
   if (drain) update.reason = request.reason();

@@ -9,7 +9,12 @@
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "daemon/nodes/judgement.h"
+#include "daemon/nodes/standing.h"
+#include "proto/health.h"
 #include "proto/time.h"
+#include "reconcilers/health/care.h"
+#include "reconcilers/health/policy.h"
 
 namespace mgmt {
 namespace {
@@ -18,9 +23,18 @@ constexpr char kDefaultColumns[] =
     "hostname,healthcheck_recommendation,status,compute_status,cluster_name,memory_cluster_id,ocid,"
     "serial,ip_address,shape,alternate_hostname";
 
+// FormatTime would take most of a large listing's time.
 absl::string_view TimeValue(std::optional<absl::Time> time, std::string& scratch) {
   if (!time || *time == absl::UnixEpoch()) return "";
-  return scratch = absl::FormatTime("%Y-%m-%d %H:%M:%S", *time, absl::UTCTimeZone());
+  const absl::CivilSecond civil = absl::CivilSecond(1970) + absl::ToUnixSeconds(*time);
+  scratch = "0000-00-00 00:00:00";
+  const std::pair<size_t, int64_t> parts[] = {{4, civil.year()},    {7, civil.month()},
+                                              {10, civil.day()},    {13, civil.hour()},
+                                              {16, civil.minute()}, {19, civil.second()}};
+  for (auto [end, number] : parts) {
+    for (; number > 0 && end > 0; number /= 10) scratch[--end] = "0123456789"[number % 10];
+  }
+  return scratch;
 }
 
 absl::string_view NumberValue(int64_t number, std::string& scratch) {
@@ -51,6 +65,33 @@ absl::string_view AttentionValue(const NodeSubject& node, std::string&) {
   return trouble ? trouble->cause : "";
 }
 
+absl::string_view ReservationValue(const NodeSubject& node, std::string&) {
+  return node.slurm() != nullptr ? absl::string_view(node.slurm()->reservation) : "";
+}
+
+absl::string_view TroubleSinceValue(const NodeSubject& node, std::string& scratch) {
+  const std::optional<Trouble> trouble = node.FindTrouble();
+  return trouble ? TimeValue(trouble->since, scratch) : "";
+}
+
+absl::string_view WaitsForValue(const NodeSubject& node, std::string& scratch) {
+  std::optional<Trouble> trouble = node.FindTrouble();
+  return scratch = trouble ? std::move(trouble->waits_for) : "";
+}
+
+absl::string_view FaultValue(const NodeSubject& node, std::string& scratch) {
+  const v1::Care& care = CareOf(node.machine());
+  return scratch = care.has_repair() ? FaultKey(care.repair().fault()) : "";
+}
+
+absl::string_view RepairActionValue(const NodeSubject& node, std::string&) {
+  const v1::Repair& repair = CareOf(node.machine()).repair();
+  if (!CareOf(node.machine()).has_repair()) return "";
+  return ActionWord(repair.step() == v1::NO_REMEDY ? repair.next() : repair.step());
+}
+
+bool HasStanding(const NodeSubject& node) { return !node.spec().login() && !node.ended_at(); }
+
 absl::string_view NullValue(const NodeSubject&, std::string&) { return ""; }
 
 // A reader that gives `text`, and one that gives a member of what may be null.
@@ -60,6 +101,15 @@ absl::string_view NullValue(const NodeSubject&, std::string&) { return ""; }
   }
 #define MGMT_READ_IF(pointer, member) \
   MGMT_READ((pointer) ? absl::string_view((pointer)->member) : "")
+// clang-format off
+#define MGMT_HEALTH_FIELDS(prefix, type)                                                         \
+  {prefix "_healthcheck_status", MGMT_READ(StatusValue(type, node, scratch))},                   \
+  {prefix "_healthcheck_logs", MGMT_READ(LogsValue(type, node, scratch))},                       \
+  {prefix "_healthcheck_recommendation", MGMT_READ(RecommendationValue(type, node))},            \
+  {prefix "_healthcheck_last_time", MGMT_READ(TimeValue(LastChecked(type, node), scratch))},     \
+  {prefix "_healthcheck_associated_node",                                                        \
+   type == CheckType::kMultiNode ? MGMT_READ(CareOf(node.machine()).pair().partner()) : NullValue}
+// clang-format on
 
 std::vector<NodeField> MakeNodeFields() {
   constexpr auto kText = v1::NodeTable::TEXT;
@@ -106,25 +156,13 @@ std::vector<NodeField> MakeNodeFields() {
       {"update_count", MGMT_READ(NumberValue(node.machine().meta().revision(), scratch)), kInteger},
       {"slurm_state", MGMT_READ(node.SlurmState())},
       {"slurm_partition", MGMT_READ(node.Partitions())},
-      {"slurm_reservation", NullValue},
+      {"slurm_reservation", ReservationValue},
       {"slurm_up_time", UpTimeValue, kInteger},
       {"oci_host_id", MGMT_READ(node.status().facts().host_id())},
-      {"active_healthcheck_status", NullValue},
-      {"active_healthcheck_logs", NullValue},
-      {"active_healthcheck_recommendation", NullValue},
-      {"active_healthcheck_last_time", NullValue},
-      {"active_healthcheck_associated_node", NullValue},
-      {"passive_healthcheck_status", NullValue},
-      {"passive_healthcheck_logs", NullValue},
-      {"passive_healthcheck_recommendation", NullValue},
-      {"passive_healthcheck_last_time", NullValue},
-      {"passive_healthcheck_associated_node", NullValue},
-      {"multi_node_healthcheck_status", NullValue},
-      {"multi_node_healthcheck_logs", NullValue},
-      {"multi_node_healthcheck_recommendation", NullValue},
-      {"multi_node_healthcheck_last_time", NullValue},
-      {"multi_node_healthcheck_associated_node", NullValue},
-      {"healthcheck_recommendation", NullValue},
+      MGMT_HEALTH_FIELDS("active", CheckType::kActive),
+      MGMT_HEALTH_FIELDS("passive", CheckType::kPassive),
+      MGMT_HEALTH_FIELDS("multi_node", CheckType::kMultiNode),
+      {"healthcheck_recommendation", MGMT_READ(OverallRecommendation(node))},
 
       {"agent_connected", MGMT_READ(node.IsConnected() ? "true" : "false"), kBoolean},
       {"protected", MGMT_READ(node.IsProtected() ? "true" : "false"), kBoolean},
@@ -137,9 +175,19 @@ std::vector<NodeField> MakeNodeFields() {
                              : IsPermanent(node.machine()) ? "permanent"
                                                            : "on-demand")},
       {"memory_cluster_name", MGMT_READ_IF(node.memory_cluster(), spec().display_name())},
+      {"health_state", MGMT_READ(HasStanding(node) ? NameOf(StandingOf(node)) : "")},
+      {"attention_since", TroubleSinceValue},
+      {"waits_for", WaitsForValue},
+      {"gate", MGMT_READ(HasStanding(node) ? GateWord(GateOf(node.machine(), node.view())) : "")},
+      {"admitted_time",
+       MGMT_READ(TimeValue(ToTime(CareOf(node.machine()).admitted_at()), scratch))},
+      {"fault", FaultValue},
+      {"repair_action", RepairActionValue},
+      {"held_until", MGMT_READ(TimeValue(ToTime(CareOf(node.machine()).held_until()), scratch))},
   };
 }
 
+#undef MGMT_HEALTH_FIELDS
 #undef MGMT_READ_IF
 #undef MGMT_READ
 

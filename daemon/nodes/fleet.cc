@@ -11,6 +11,7 @@
 #include "base/hostlist.h"
 #include "base/text.h"
 #include "daemon/clusters/census.h"
+#include "daemon/nodes/standing.h"
 #include "daemon/nodes/subject.h"
 #include "proto/time.h"
 #include "reconcilers/cluster/roster.h"
@@ -23,6 +24,8 @@ using FleetReport = v1::GetStatusResponse;
 constexpr size_t kMostAttention = 200;
 // A machine that ends for longer than this is worth a look.
 constexpr absl::Duration kSlowEnd = absl::Minutes(30);
+// It has all that is read of an AgentState, and of a Testing.
+constexpr size_t kStartOfObject = 32;
 
 // A large fleet lies scattered over memory, and waiting for each part in turn takes most of the
 // time. So every step is taken for a batch of entries at once: the earlier ones ask for what the
@@ -60,16 +63,17 @@ void FetchObjects(const T&... objects) {
 }
 
 // For as many look-ups as the map has entries, this is several times faster than the map itself.
+// Only the first `bytes` of each value are fetched ahead.
 template <typename V>
 class JoinIndex {
  public:
-  explicit JoinIndex(const SharedMap<V>& map) {
+  explicit JoinIndex(const SharedMap<V>& map, size_t bytes = sizeof(V)) {
     entries_.reserve(map.size());
     ForEachInSteps(
         map,
-        [](const std::string& key, const V& value) {
+        [bytes](const std::string& key, const V& value) {
           Fetch(key.data(), key.size());
-          FetchObjects(value);
+          Fetch(&value, bytes);
         },
         [&](const std::string& key, const V& value) { entries_.emplace(key, &value); });
   }
@@ -133,6 +137,7 @@ class Tally {
     const int gpus = node.spec().login() ? 0 : node.Gpus();
     const bool usable = node.IsUsable();
     CountGpus(gpus, usable, report_);
+    standings_.Add(node, gpus);
     FleetReport::Shape& shape = shapes_[node.spec().offer().shape()];
     shape.set_nodes(shape.nodes() + 1);
     CountGpus(gpus, usable, shape);
@@ -148,6 +153,10 @@ class Tally {
   }
 
   void Finish() {
+    standings_.Fill(*report_.mutable_health_states());
+    for (const std::string& line : StoppedLadders(snapshot_.view)) {
+      report_.add_stopped_ladders(OneLine(line));
+    }
     for (auto& [name, shape] : shapes_) {
       shape.set_name(name);
       *report_.add_shapes() = shape;
@@ -183,6 +192,7 @@ class Tally {
   absl::flat_hash_map<std::string, FleetReport::Type*> types_;
   absl::flat_hash_map<std::string, FleetReport::Cluster*> clusters_;
   std::map<std::string, FleetReport::Shape> shapes_;
+  StandingTally standings_;
   // Clusters with a machine or a scale set that is changing or in trouble.
   std::set<std::string> unsettled_;
 };
@@ -240,6 +250,8 @@ void AddAttention(std::vector<NodeSubject> nodes, FleetReport& report) {
     row.set_cause(OneLine(trouble.cause));
     if (trouble.since) *row.mutable_since() = ToProto(*trouble.since);
     row.set_action(absl::StrReplaceAll(trouble.action, {{"NAME", row.hostname()}}));
+    if (!node->spec().login()) row.set_health_state(NameOf(StandingOf(*node)));
+    row.set_waits_for(OneLine(trouble.waits_for));
   }
 }
 
@@ -250,7 +262,7 @@ std::vector<std::string> ReportFleet(const Snapshot& snapshot, absl::Time now,
   const View& view = snapshot.view;
   const Scene scene(view, now);
   const JoinIndex<SlurmNode> slurm(view.slurm_nodes);
-  const JoinIndex<AgentState> agents(view.agents);
+  const JoinIndex<AgentState> agents(view.agents, kStartOfObject);
   JoinIndex<SeenInstance> instances(view.instances);
   Tally tally(snapshot, report);
   std::vector<NodeSubject> troubled;
@@ -270,11 +282,15 @@ std::vector<std::string> ReportFleet(const Snapshot& snapshot, absl::Time now,
         const v1::Machine::Spec& spec = each.spec();
         FetchObjects(spec.node(), spec.cluster(), spec.instance_type(), spec.offer(),
                      each.status().instance_id());
+        if (each.status().has_care()) FetchObjects(each.status().care());
       },
       [](const std::string& name, const v1::Machine& each) {
         Fetch(name.data(), name.size());
         Fetch(each.status().instance_id().data(), each.status().instance_id().size());
         FetchObjects(each.spec().offer().shape());
+        if (!each.status().has_care()) return;
+        Fetch(&each.status().care().single(), kStartOfObject);
+        Fetch(&each.status().care().pair(), kStartOfObject);
       },
       [&](auto&, const v1::Machine& each) {
         Fetch(each.spec().offer().shape().data(), 1);

@@ -20,8 +20,9 @@ class NodesService : public v1::Nodes::Service {
                           v1::NodeTable* table) override {
     return parts_.Serve(call, Permission::kRead, [&](const std::string&) -> absl::Status {
       const std::shared_ptr<const Snapshot> snapshot = parts_.loop.engine().snapshot();
+      const bool is_admin = parts_.access.Check(*call, Permission::kAdminister).ok();
       ASSIGN_OR_RETURN(*table, AnswerNodeQuery(*query, snapshot->view, parts_.tenancy(),
-                                               SteadyNow(), parts_.store));
+                                               SteadyNow(), parts_.store, is_admin));
       return absl::OkStatus();
     });
   }

@@ -85,24 +85,6 @@ std::vector<uint32_t> SortedRows(const std::vector<SortKey>& keys,
   return rows;
 }
 
-// The events that carry an ended machine, from `since` on.
-absl::StatusOr<std::deque<v1::Event>> ReadEndings(absl::Time since, storage::Store& store) {
-  std::deque<v1::Event> endings;
-  storage::EventQuery query{.limit = kEventsPerRead, .latest = true};
-  while (true) {
-    ASSIGN_OR_RETURN(std::vector<v1::Event> events, store.ReadEvents(query));
-    if (events.empty()) return endings;
-    query.before_id = events.front().id();
-    const bool reached = ToTime(events.front().time()) < since;
-    for (v1::Event& event : events) {
-      if (event.has_ended_machine() && ToTime(event.time()) >= since) {
-        endings.push_back(std::move(event));
-      }
-    }
-    if (reached) return endings;
-  }
-}
-
 bool InMemoryCluster(const NodeSubject& node, const std::string& wanted) {
   const v1::ScaleSet* set = node.memory_cluster();
   return set != nullptr && (set->status().id() == wanted || set->spec().display_name() == wanted);
@@ -129,13 +111,31 @@ void FillTable(const std::vector<const NodeField*>& fields, const std::vector<No
 
 }  // namespace
 
+absl::StatusOr<std::deque<v1::Event>> ReadEndings(absl::Time since, storage::Store& store) {
+  std::deque<v1::Event> endings;
+  storage::EventQuery query{.limit = kEventsPerRead, .latest = true};
+  while (true) {
+    ASSIGN_OR_RETURN(std::vector<v1::Event> events, store.ReadEvents(query));
+    if (events.empty()) return endings;
+    query.before_id = events.front().id();
+    const bool reached = ToTime(events.front().time()) < since;
+    for (v1::Event& event : events) {
+      if (event.has_ended_machine() && ToTime(event.time()) >= since) {
+        endings.push_back(std::move(event));
+      }
+    }
+    if (reached) return endings;
+  }
+}
+
 absl::StatusOr<v1::NodeTable> AnswerNodeQuery(const v1::NodeQuery& query, const View& view,
                                               const std::string& tenancy, absl::Time now,
-                                              storage::Store& store) {
+                                              storage::Store& store, bool with_logs) {
   ASSIGN_OR_RETURN(const std::vector<const NodeField*> fields, ParseColumns(query.columns()));
   ASSIGN_OR_RETURN(const std::vector<SortKey> keys, ParseSort(query.sort()));
   ASSIGN_OR_RETURN(const std::vector<FieldCondition> conditions, ParseConditions(query.fields()));
-  const Scene scene(view, now, tenancy);
+  Scene scene(view, now, tenancy);
+  scene.may_see_logs = with_logs;
   v1::NodeTable table;
   std::deque<v1::Event> endings;
   std::vector<NodeSubject> nodes;

@@ -1,6 +1,8 @@
 #include "daemon/nodes/subject.h"
 
+#include "daemon/nodes/standing.h"
 #include "proto/time.h"
+#include "reconcilers/health/care.h"
 
 namespace mgmt {
 namespace {
@@ -118,6 +120,11 @@ bool NodeSubject::IsProtected() const {
 }
 
 bool NodeSubject::IsUsable() const {
+  if (!usable_) usable_ = CanTakeJobs() && !(status().has_care() && IsOutOfService(machine()));
+  return *usable_;
+}
+
+bool NodeSubject::CanTakeJobs() const {
   if (ended_at_ || !IsReady(machine()) || spec().has_reboot() || IsStopped()) return false;
   if (spec().login() || !view().has_slurm) return true;
   const SlurmNode* node = slurm();
@@ -153,6 +160,12 @@ std::optional<Trouble> NodeSubject::FindTrouble() const {
   if (ended_at_) return std::nullopt;
   if (IsAwaitingJobs()) {
     return Trouble{"it ends when its jobs have", kWaitOrForce, ToTime(spec().end_requested_at())};
+  }
+  if (status().has_care() && !IsEnding(machine())) {
+    if (std::optional<Trouble> trouble = TroubleInCare(*this)) {
+      if (!status().message().empty()) trouble->waits_for = status().message();
+      return trouble;
+    }
   }
   if (!status().message().empty()) return Trouble{status().message(), kSeeEvents};
   if (IsEnding(machine())) return std::nullopt;

@@ -25,6 +25,8 @@ struct Scene {
   const absl::Time now;
   const std::string tenancy;
   const absl::Time slurm_read_at;
+  // Only administrators may.
+  bool may_see_logs = false;
 };
 
 // Why a node needs an administrator.
@@ -32,6 +34,8 @@ struct Trouble {
   absl::string_view cause;
   const char* action;
   std::optional<absl::Time> since;
+  // What holds the action up.
+  std::string waits_for;
 };
 
 // It looks each thing up when first asked, and once. Its text lives as long as the machine and the
@@ -53,6 +57,7 @@ class NodeSubject {
   const View& view() const { return scene_->view; }
   absl::Time now() const { return scene_->now; }
   const std::string& tenancy() const { return scene_->tenancy; }
+  bool may_see_logs() const { return scene_->may_see_logs; }
   const std::optional<absl::Time>& ended_at() const { return ended_at_; }
 
   // Each is null where there is none.
@@ -75,13 +80,14 @@ class NodeSubject {
   bool IsUsable() const;
   // Whether it is to end, and only its jobs keep it.
   bool IsAwaitingJobs() const;
+  // Set when it had an agent that is now away: since when, as far as this daemon knows.
+  std::optional<absl::Time> SilentSince() const;
   std::optional<Trouble> FindTrouble() const;
 
  private:
   const SeenInstance* seen() const;
   bool IsStopped() const;
-  // Set when it had an agent that is now away: since when, as far as this daemon knows.
-  std::optional<absl::Time> SilentSince() const;
+  bool CanTakeJobs() const;
   std::optional<Trouble> TroubleInSlurm() const;
 
   const v1::Machine* machine_;
@@ -90,6 +96,7 @@ class NodeSubject {
   mutable std::optional<const SlurmNode*> slurm_;
   mutable std::optional<const AgentState*> agent_;
   mutable std::optional<const SeenInstance*> seen_;
+  mutable std::optional<bool> usable_;
 };
 
 // All machines but those that the cloud refused.

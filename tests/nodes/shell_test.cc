@@ -18,6 +18,8 @@ TEST_CASE("Real shells complete commands, options, files and live names") {
       {"nodes list --cluster=tr\t--one-line", "nodes list --cluster=train --one-line"},
       {"nodes list --columns ALL,-hostn\t", "nodes list --columns ALL,-hostname"},
       {"nodes list --fields role=a,sha\tb", "nodes list --fields role=a,shape=b"},
+      {"health out\t--nodes cp\t", "health outliers --nodes cpu-1"},
+      {"nodes healthc\t--type mu\t", "nodes healthchecks --type multi-node"},
       {"breaker show h\t", "breaker show h100"},
       {"images add-shape --image oc\t", "images add-shape --image ocid1.image.a"},
       {"database export --filename sock\t", "database export --filename socket"},
@@ -54,6 +56,7 @@ TEST_CASE("Each command has a man page that groff takes, with the options of its
     return site.Shell("groff -man -Tascii -P-cbou pages/" + name + ".1").out;
   };
   CHECK_CONTAINS(page("mgmt"), "mgmt-network-rails-list-cluster(1)");
+  CHECK_CONTAINS(page("mgmt-health"), "mgmt-health-outliers(1)");
   CHECK(!absl::StrContains(page("mgmt") + site.Out("--help"), "complete-line"));
   const std::string list = page("mgmt-nodes-list");
   const std::string help = site.Out("nodes list --help");
@@ -74,7 +77,7 @@ TEST_CASE("oci-hpc's plumbing is answered with one line on what to do") {
       {"services ansible", "mgmt nodes exec"},
       {"database scan-vcn 10.0.0.0/24 --dns", "mgmt adopt"},
       {"--config mgmt.ini nodes list", "--socket"},
-      {"--socket s --no-active-healthchecks status", "no health checks"},
+      {"--socket s --no-active-healthchecks status", "`health` says which checks run"},
   };
   for (const auto& [arguments, advice] : cases) {
     const Output output = site.Shell("mgmt " + arguments);

@@ -1,6 +1,20 @@
 #include "tests/nodes/site.h"
 
+#include "daemon/health/figures.h"
+#include "daemon/health/history.h"
+#include "daemon/health/overview.h"
+#include "daemon/health/recommendations.h"
+
 namespace mgmt::nodes_test {
+namespace {
+
+template <typename Response>
+grpc::Status Reply(const absl::StatusOr<Response>& answer, Response* out) {
+  if (answer.ok()) *out = *answer;
+  return ToGrpc(answer.status());
+}
+
+}  // namespace
 
 Site::Site() {
   view.started_at = now - absl::Hours(1);
@@ -28,6 +42,7 @@ Site::Site() {
                 .AddListeningPort("unix:" + dir / "socket", grpc::InsecureServerCredentials())
                 .RegisterService(static_cast<v1::Nodes::Service*>(this))
                 .RegisterService(static_cast<v1::Cluster::Service*>(this))
+                .RegisterService(static_cast<v1::Healing::Service*>(this))
                 .BuildAndStart();
   REQUIRE(server_ != nullptr);
 }
@@ -94,10 +109,7 @@ std::string Site::Names(const std::string& arguments) const {
 
 grpc::Status Site::QueryNodes(grpc::ServerContext*, const v1::NodeQuery* query,
                               v1::NodeTable* table) {
-  const absl::StatusOr<v1::NodeTable> answer =
-      AnswerNodeQuery(*query, view, /*tenancy=*/"", now, *store);
-  if (answer.ok()) *table = *answer;
-  return ToGrpc(answer.status());
+  return Reply(AnswerNodeQuery(*query, view, /*tenancy=*/"", now, *store), table);
 }
 
 grpc::Status Site::ListNames(grpc::ServerContext*, const v1::ListNamesRequest* request,
@@ -110,6 +122,31 @@ grpc::Status Site::GetStatus(grpc::ServerContext*, const v1::GetStatusRequest*,
                              v1::GetStatusResponse* response) {
   *response = ReportStatus({.view = view}, now, absl::OkStatus());
   return {};
+}
+
+grpc::Status Site::GetHealth(grpc::ServerContext*, const v1::HealthQuery* query,
+                             v1::HealthView* out) {
+  return Reply(healing::ViewHealth(*query, {view, now}), out);
+}
+
+grpc::Status Site::GetHistory(grpc::ServerContext*, const v1::HistoryQuery* query,
+                              v1::History* out) {
+  return Reply(healing::ReadHistory(*query, view, *store), out);
+}
+
+grpc::Status Site::GetFigures(grpc::ServerContext*, const v1::FiguresQuery* query,
+                              v1::FiguresView* out) {
+  return Reply(healing::ViewFigures(*query, {view, now}), out);
+}
+
+grpc::Status Site::GetExpectations(grpc::ServerContext*, const v1::ExpectationsQuery* query,
+                                   v1::Expectations* out) {
+  return Reply(healing::ViewExpectations(*query, view), out);
+}
+
+grpc::Status Site::Recommend(grpc::ServerContext*, const v1::RecommendRequest* request,
+                             v1::Recommendations* out) {
+  return Reply(healing::FindRecommendations(*request, {view, now}), out);
 }
 
 }  // namespace mgmt::nodes_test

@@ -11,6 +11,7 @@
 #include "daemon/nodes/query.h"
 #include "daemon/services/access.h"
 #include "daemon/services/reports.h"
+#include "mgmt/v1/healing.grpc.pb.h"
 #include "mgmt/v1/nodes.grpc.pb.h"
 #include "mgmt/v1/services.grpc.pb.h"
 #include "storage/sqlite_store.h"
@@ -31,7 +32,7 @@ Message Parsed(const std::string& text) {
 
 // The cluster "train" wants four nodes of eight GPUs, and has GPU-1, GPU-2 and GPU-10. login-1 is
 // a login node, and cpu-1 is on-demand. Change `view` only while no command runs.
-class Site : public v1::Nodes::Service, public v1::Cluster::Service {
+class Site : public v1::Nodes::Service, public v1::Cluster::Service, public v1::Healing::Service {
  public:
   Site();
   ~Site() override { server_->Shutdown(std::chrono::system_clock::now()); }
@@ -69,6 +70,16 @@ class Site : public v1::Nodes::Service, public v1::Cluster::Service {
                          v1::ListNamesResponse* response) override;
   grpc::Status GetStatus(grpc::ServerContext*, const v1::GetStatusRequest*,
                          v1::GetStatusResponse* response) override;
+  grpc::Status GetHealth(grpc::ServerContext*, const v1::HealthQuery* query,
+                         v1::HealthView* out) override;
+  grpc::Status GetHistory(grpc::ServerContext*, const v1::HistoryQuery* query,
+                          v1::History* out) override;
+  grpc::Status GetFigures(grpc::ServerContext*, const v1::FiguresQuery* query,
+                          v1::FiguresView* out) override;
+  grpc::Status GetExpectations(grpc::ServerContext*, const v1::ExpectationsQuery* query,
+                               v1::Expectations* out) override;
+  grpc::Status Recommend(grpc::ServerContext*, const v1::RecommendRequest* request,
+                         v1::Recommendations* out) override;
 
   int added_ = 0;
   std::unique_ptr<grpc::Server> server_;

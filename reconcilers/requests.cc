@@ -11,6 +11,7 @@
 #include "reconcilers/launch/demand.h"
 #include "reconcilers/machine/lifecycle.h"
 #include "reconcilers/offers.h"
+#include "reconcilers/rollout/rollout.h"
 
 namespace mgmt {
 namespace {
@@ -83,7 +84,13 @@ absl::Status MayEnrol(const std::string& name, const std::string& address,
     return absl::PermissionDeniedError("this controller expects no such machine");
   }
   const v1::Machine::Status& status = machine->status();
-  if (status.has_enrolled_at() && status.agent_key() != key_digest) {
+  const v1::Renewal& renewal = status.care().renewal();
+  // Not UNAVAILABLE, which would keep a call from the old boot volume waiting for the new one.
+  if (renewal.step() == v1::Renewal::SWAPPING) {
+    return absl::AbortedError("the cloud has yet to finish this machine's boot volume swap");
+  }
+  const bool reopened = status.agent_key() == kNoAgentKey && key_digest != renewal.old_key();
+  if (status.has_enrolled_at() && status.agent_key() != key_digest && !reopened) {
     return absl::PermissionDeniedError("this machine has already enrolled");
   }
   if (status.address().empty()) {
@@ -102,7 +109,7 @@ absl::Status EnrolMachine(const std::string& name, const std::string& address,
   RETURN_IF_ERROR(MayEnrol(name, address, key_digest, context.view));
   v1::Machine machine = *context.view.Find<v1::Machine>(name);
   v1::Machine::Status& status = *machine.mutable_status();
-  if (status.has_enrolled_at()) return absl::OkStatus();
+  if (status.has_enrolled_at() && status.agent_key() == key_digest) return absl::OkStatus();
   if (status.phase() == v1::Machine::PROVISIONING) status.set_phase(v1::Machine::ENROLLED);
   status.set_agent_key(key_digest);
   *status.mutable_enrolled_at() = context.stamp();

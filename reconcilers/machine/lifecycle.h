@@ -28,6 +28,7 @@ void Boot(v1::Machine& machine, Context& context);
 
 // The same for a permanent machine, which it also keeps in Slurm.
 void BootPermanent(v1::Machine& machine, Context& context);
+absl::Duration PermanentBootTimeout(const v1::Machine& machine, const View& view);
 
 // Drains the node, reboots its instance and puts it back in service.
 void Reboot(v1::Machine& machine, Context& context);

@@ -9,6 +9,7 @@
 #include "reconcilers/machine/lifecycle.h"
 #include "reconcilers/machine/marks.h"
 #include "reconcilers/offers.h"
+#include "reconcilers/rollout/rollout.h"
 
 namespace mgmt {
 namespace {
@@ -39,10 +40,7 @@ void MeetTrouble(v1::Machine& machine, const std::string& cause, Context& contex
 
 void WatchBootTimeout(v1::Machine& machine, Context& context) {
   const View& view = context.view;
-  const auto* queue = view.Find<v1::Queue>(machine.spec().queue());
-  const absl::Duration limit =
-      queue ? absl::Seconds(queue->spec().boot_timeout_seconds()) * kBootTimeouts
-            : kLoginBootTimeout;
+  const absl::Duration limit = PermanentBootTimeout(machine, view);
   const auto& cluster = view.All<v1::PermanentCluster>().Get(machine.spec().cluster());
   const absl::Time deadline = std::max({ToTime(machine.status().accepted_at()), view.started_at,
                                         ToTime(cluster.status().last_joined_at())}) +
@@ -164,10 +162,16 @@ void Label(v1::Machine& machine, Context& context) {
 
 }  // namespace
 
+absl::Duration PermanentBootTimeout(const v1::Machine& machine, const View& view) {
+  const auto* queue = view.Find<v1::Queue>(machine.spec().queue());
+  return queue ? absl::Seconds(queue->spec().boot_timeout_seconds()) * kBootTimeouts
+               : kLoginBootTimeout;
+}
+
 void BootPermanent(v1::Machine& machine, Context& context) {
   const View& view = context.view;
   v1::Machine::Status& status = *machine.mutable_status();
-  if (status.has_lost_at()) return;
+  if (status.has_lost_at() || IsBeingSwapped(machine)) return;
   const SeenInstance& seen = view.instances.Get(status.instance_id());
   const absl::Time accepted_at = ToTime(status.accepted_at());
   if (status.address().empty()) status.set_address(seen.address);

@@ -9,6 +9,10 @@ namespace mgmt::simulation {
 void World::Boot(const CloudWorld::Record& record) {
   if (record.reboots == 0 && Bites(faults.hang_boot, "hung boot")) return;
   if (record.reboots > 0) Mend(record, v1::REBOOT);
+  if (cloud.images[record.instance.image] == CloudWorld::Image::kNeverBoots) return;
+  if (faulty_images.contains(record.instance.image)) {
+    Break(record.instance.id, faulty_images.at(record.instance.image), v1::REPLACE);
+  }
   const Life& life = lives_[record.instance.id];
   if (life.own_slurmd) RunSlurmd(*life.own_slurmd);
   if (!record.planted || life.has_certificate) StartAgent(record);
@@ -75,13 +79,14 @@ bool World::StepAgent(const CloudWorld::Record& record, Agent& agent) {
   const std::shared_ptr<const Snapshot> snapshot = host.snapshot();
   const View& view = snapshot->view;
   if (!lives_[id].has_certificate) {
-    if (absl::IsUnavailable(MayEnrol(name, record.address, id, view))) {
+    const std::string key = AgentKeyOf(record);
+    if (absl::IsUnavailable(MayEnrol(name, record.address, key, view))) {
       host.engine().Observe(
           [=](View& live, absl::Time now) { return ObserveKnock(name, now, live); });
       return true;
     }
     host.Submit([=, address = record.address](
-                    Context& context) { return EnrolMachine(name, address, id, context); },
+                    Context& context) { return EnrolMachine(name, address, key, context); },
                 [=, this] { lives_[id].has_certificate = true; });
     return true;
   }

@@ -38,7 +38,11 @@ class CloudWorld {
     int reboots = 0;
     std::string serial;
     bool reported_bad = false;
+    int swaps = 0;
   };
+
+  // What becomes of a swap to it.
+  enum class Image { kGood, kRefused, kLacksShape, kRolledBack, kNeverBoots };
 
   struct Group {
     std::string id;
@@ -69,6 +73,9 @@ class CloudWorld {
     std::function<void(const Record&)> booted;
     // Its processes are gone.
     std::function<void(const Record&)> halted;
+    std::function<void(const Record&)> swapping;
+    // Its boot volume is about to go.
+    std::function<void(const Record&)> wiping;
   };
 
   // Percentages of calls, unless they say otherwise.
@@ -134,6 +141,7 @@ class CloudWorld {
   std::map<std::string, int> hosts;
   // Serials that the next instances get, in place of new hosts.
   std::vector<std::string> returning_hosts;
+  std::map<std::string, Image> images;
   Faults faults;
   absl::Duration boot_time = absl::Seconds(10);
   size_t page_size = 1000;
@@ -159,6 +167,9 @@ class CloudWorld {
   Reply Handle(const TagInstance& tag, const std::any&);
   Reply Handle(const RebootInstance& reboot, const std::any&);
   Reply Handle(const PatchDns& patch, const std::any&);
+  Reply Handle(const SwapBootVolume& swap, const std::any&);
+  Reply Handle(const ReadOperation& read, const std::any&);
+  Reply Handle(const AddImageShape& add, const std::any&);
   Reply Handle(const ReportBadHost& report, const std::any&);
   Reply Handle(const ListMaintenance&, const std::any&) {
     return Outcome(std::vector<v1::MaintenanceEvent>());
@@ -197,6 +208,7 @@ class CloudWorld {
   const Hooks hooks_;
   std::map<std::string, Record> records_;
   std::map<std::string, std::string> tokens_;
+  std::map<std::string, OperationState> operations_;
   std::map<std::string, Group> groups_;
   int group_count_ = 0;
   int64_t throttle_second_ = 0;

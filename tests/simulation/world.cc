@@ -53,7 +53,9 @@ CloudWorld::Hooks World::CloudHooks() {
           .touching = std::bind_front(&World::CheckTouch, this),
           .tagging = std::bind_front(&World::CheckTagging, this),
           .booted = std::bind_front(&World::Boot, this),
-          .halted = std::bind_front(&World::Halt, this)};
+          .halted = std::bind_front(&World::Halt, this),
+          .swapping = std::bind_front(&World::CheckSwap, this),
+          .wiping = std::bind_front(&World::Wipe, this)};
 }
 
 SlurmWorld::Hooks World::SlurmHooks() {

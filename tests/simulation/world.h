@@ -2,6 +2,7 @@
 // checked wherever something happens that could break one.
 #pragma once
 
+#include <climits>
 #include <map>
 #include <set>
 
@@ -22,6 +23,7 @@ v1::Queue QueueOf(const std::string& name, int idle_seconds, int boot_timeout_se
 // As its agent works them out.
 std::string MachineNameOf(const Instance& instance);
 v1::HostFacts FactsOf(const CloudWorld::Record& record);
+std::string AgentKeyOf(const CloudWorld::Record& record);
 
 class World {
  public:
@@ -100,12 +102,14 @@ class World {
   int configurations = 0;
   // By the host's serial.
   std::map<std::string, std::vector<Defect>> defects;
+  // What a host has for as long as it runs the image.
+  std::map<std::string, Defect::Kind> faulty_images;
   // Of one active check.
   absl::Duration check_time = absl::Seconds(5);
   absl::Duration slurm_tick = absl::Seconds(1);
-  // Whether every node must pass a check of its own before a job, and the brake must hold.
+  // Whether every node must pass a check of its own before a job.
   bool holds_gate = false;
-  bool holds_brake = true;
+  int allowed_in_repair = INT_MAX;
   int most_in_repair = 0;
 
  private:
@@ -190,6 +194,10 @@ class World {
   void CheckRegistration(const SlurmWorld::Slurmd& slurmd);
   void CheckNodeUpdate(const UpdateNodes& update);
   void CheckMachine(const v1::Machine& machine, const View& view);
+
+  // permanent/swaps.cc
+  void CheckSwap(const CloudWorld::Record& record);
+  void Wipe(const CloudWorld::Record& record);
 
   // health/checks.cc
   void Mend(const CloudWorld::Record& record, v1::Remedy remedy);

@@ -6,6 +6,7 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 add_subdirectory(proto)
+add_subdirectory(nvml)
 
 mgmt_library(base FOLDERS base HEADERS plain)
 mgmt_library(storage FOLDERS storage USES proto SQLite::SQLite3)
@@ -22,7 +23,7 @@ mgmt_library(daemon BY_FOLDER HEADERS grpc
                      daemon/support daemon/racks
              USES loop oci slurm config agents services grpc++_reflection prometheus-cpp::pull)
 mgmt_library(client BY_FOLDER FOLDERS client client/* HEADERS grpc USES services re2 z)
-mgmt_library(agent BY_FOLDER FOLDERS agent agent/* HEADERS grpc USES services)
+mgmt_library(agent BY_FOLDER FOLDERS agent agent/* HEADERS grpc USES services nvml_program)
 
 # log.cc sets an option of its library before including it.
 set_source_files_properties(base/log.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -37,7 +38,9 @@ block()
   mgmt_headers(sandbox ${MGMT_PLAIN_HEADERS})
   mgmt_library(emulator BY_FOLDER FOLDERS sandbox/cloud sandbox/cloud/* HEADERS sandbox
                USES base httplib)
-  mgmt_library(sandbox FOLDERS sandbox HEADERS sandbox USES emulator yaml-cpp)
+  mgmt_library(hardware BY_FOLDER FOLDERS sandbox/hardware HEADERS sandbox USES emulator)
+  add_subdirectory(sandbox/hardware/shims)
+  mgmt_library(sandbox FOLDERS sandbox HEADERS sandbox USES hardware yaml-cpp)
   mgmt_program(mgmt-sandbox sandbox/main.cc HEADERS sandbox USES sandbox)
 endblock()
 

@@ -170,10 +170,17 @@ absl::Status RequestCommand(const std::string& dir, const std::vector<std::strin
 
 std::string FaultsHelp() {
   std::string text = "Faults:";
+  std::string hardware =
+      "\n\nFaults of hardware take node= or serial=, or else shape= (its next launches) or image= "
+      "(its boots)\nwith [count=]. They last until=service, reset, reboot or never:";
   for (const emulator::FaultHelp& fault : emulator::Emulator::Faults()) {
-    absl::StrAppend(&text, "\n  ", fault.name, " ", fault.keys, "\n      ", fault.summary);
+    const bool lasts = !fault.until.empty();
+    absl::StrAppend(
+        lasts ? &hardware : &text, "\n  ", fault.name, " ", fault.keys,
+        lasts ? absl::StrCat(fault.keys.empty() ? "" : " ", "[until=", fault.until, "]") : "",
+        "\n      ", fault.summary);
   }
-  return text;
+  return text + hardware;
 }
 
 }  // namespace mgmt::sandbox

@@ -201,6 +201,11 @@ absl::Status Disks::Enter(const std::string& name, const std::string& run_folder
   for (size_t index = 0; index < binds.size(); ++index) {
     RETURN_IF_ERROR(AttachFolder(copies[index], binds[index].target));
   }
+  // A machine's programs are shown its own drives, and must not find the real ones.
+  for (const char* drives : {"/sys/block", "/sys/class/block", "/sys/class/nvme"}) {
+    if (name == kControllerName || access(drives, F_OK) != 0) continue;
+    RETURN_IF_ERROR(BindMount("/run/sys/block", drives, Copy::kReadOnly));
+  }
   running_[name] = CurrentMounts();
   return is_new ? SetUpNewDisk() : absl::OkStatus();
 }

@@ -187,9 +187,10 @@ absl::StatusOr<int> Exec(const Layout& layout, const std::string& node, const st
   if (isolated) RETURN_IF_ERROR(ShareWorkingDirectory(layout, process));
   if (node.empty()) {
     SetVariables(administrators);
-    setenv("PATH",
-           absl::StrCat(isolated ? kStandInFolder : "", isolated ? ":" : "", SearchPath()).c_str(),
-           1);
+    // Only a sandbox without namespaces has this one.
+    const std::string roving = layout.run_dir() + "/bin";
+    const std::string first = access(roving.c_str(), F_OK) == 0 ? roving : kStandInFolder;
+    setenv("PATH", absl::StrCat(first, ":", SearchPath()).c_str(), 1);
   } else {
     ASSIGN_OR_RETURN(nlohmann::json machine,
                      ParseObject(SendRequest(layout.control_socket(), {"machine", node})));

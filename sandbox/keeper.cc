@@ -9,6 +9,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -102,6 +103,19 @@ void Keep(const Charge& charge) {
     }
   }
   EndDescendants(charge);
+}
+
+void SignalDescendants(pid_t keeper, int signal) {
+  std::set<pid_t> family = {keeper};
+  // Another round finds the children of those just signalled, also any that they have just made.
+  for (size_t known = 0; known != family.size();) {
+    known = family.size();
+    for (const pid_t pid : NumberedEntries("/proc")) {
+      const std::optional<ProcessState> process = ReadProcess(pid);
+      if (process && family.contains(process->parent) && family.insert(pid).second)
+        kill(pid, signal);
+    }
+  }
 }
 
 bool IsAlive(pid_t pid) {

@@ -25,6 +25,9 @@ struct Charge {
 // Reaps until SIGTERM comes or no descendant is left. On return none is left.
 void Keep(const Charge& charge);
 
+// For SIGSTOP and SIGCONT. The keeper itself gets none.
+void SignalDescendants(pid_t keeper, int signal);
+
 // Whether the process exists and is not a zombie.
 bool IsAlive(pid_t pid);
 

@@ -3,17 +3,23 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <filesystem>
 #include <thread>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/time/clock.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/status.h"
-#include "sandbox/hardware.h"
+#include "sandbox/control.h"
+#include "sandbox/hardware/files.h"
+#include "sandbox/hardware/shims/protocol.h"
 #include "sandbox/keeper.h"
 #include "sandbox/namespaces.h"
 #include "sandbox/network.h"
@@ -24,6 +30,7 @@ namespace mgmt::sandbox {
 namespace {
 
 constexpr size_t kIdSuffixLength = 12;
+constexpr size_t kMaxHostnameLength = 63;
 
 void EmptyFolder(const std::string& folder, bool keep_disk) {
   std::error_code error;
@@ -32,6 +39,12 @@ void EmptyFolder(const std::string& folder, bool keep_disk) {
     if (name != "agent" && name != "root") std::filesystem::remove_all(entry.path(), error);
   }
   if (!keep_disk) std::filesystem::remove_all(folder, error);
+}
+
+bool IsStalled(const std::string& folder) {
+  double until = 0;
+  return absl::SimpleAtod(ReadFile(folder + "/" + hardware::kStallFile).value_or(""), &until) &&
+         absl::ToDoubleSeconds(absl::Now() - absl::UnixEpoch()) < until;
 }
 
 // User data runs at every boot, in place of the service that it would have installed on an image.
@@ -58,7 +71,21 @@ LocalMachines::LocalMachines(Layout layout, std::string run_dir, bool namespaces
     : layout_(std::move(layout)),
       run_dir_(std::move(run_dir)),
       namespaces_(namespaces),
-      disks_(disks) {}
+      disks_(disks),
+      fleet_(run_dir_) {}
+
+absl::Status LocalMachines::Prepare() {
+  RETURN_IF_ERROR(hardware::WriteShims(run_dir_));
+  // A job has its submitter's PATH. With namespaces, one folder there is each machine's own.
+  if (!namespaces_) RETURN_IF_ERROR(hardware::WriteRovingTools(run_dir_));
+  const std::string socket = absl::StrCat(run_dir_, "/", hardware::kToolSocket);
+  ASSIGN_OR_RETURN(tool_listener_, ListenOnSocket(socket));
+  if (namespaces_ && chmod(socket.c_str(), 0666) != 0) return SystemError(socket);
+  std::thread([this] {
+    ServeRequests(tool_listener_, [this](const Words& request) { return fleet_.Answer(request); });
+  }).detach();
+  return absl::OkStatus();
+}
 
 LocalMachines::Machine& LocalMachines::Register(const emulator::Boot& boot) {
   const std::string& id = boot.instance_id;
@@ -92,12 +119,19 @@ std::string LocalMachines::OwnFolder(const Machine& machine) const {
 std::map<std::string, std::string> LocalMachines::Environment(const Machine& machine) const {
   const std::string folder = OwnFolder(machine);
   const std::string root = disks_ != nullptr ? "/" : folder + "/root/";
+  const char* libraries = getenv("LD_LIBRARY_PATH");
+  const bool has_libraries = libraries != nullptr && *libraries != 0;
   std::map<std::string, std::string> variables = {
+      {"LD_LIBRARY_PATH",
+       absl::StrCat(folder, "/lib", has_libraries ? ":" : "", has_libraries ? libraries : "")},
       {"PATH", absl::StrCat(root, "usr/local/bin:", folder, "/bin:", SearchPath())},
       {"MGMT_SOCKET", folder + "/mgmt/mgmtd.sock"},
       {"MGMT_AGENT_DIR", folder + "/agent"},
       {"MGMT_AGENT_ROOT_DIR", root},
       {"MGMT_AGENT_DEVICE_DIR", folder + "/dev"},
+      {"MGMT_AGENT_SYS_DIR", folder + "/sys"},
+      {"MGMT_AGENT_PROC_DIR", folder + "/proc"},
+      {"MGMT_AGENT_KERNEL_LOG", folder + "/kmsg"},
       {"MGMT_AGENT_MEMINFO", folder + "/meminfo"},
       {"MGMT_AGENT_SERIAL_FILE", folder + "/serial"},
       // The service tells machines apart by their addresses, which they have only in namespaces.
@@ -113,8 +147,7 @@ std::map<std::string, std::string> LocalMachines::Environment(const Machine& mac
   return variables;
 }
 
-absl::Status LocalMachines::PrepareFolder(const emulator::Boot& boot,
-                                          const Machine& machine) const {
+absl::Status LocalMachines::PrepareFolder(const emulator::Boot& boot, const Machine& machine) {
   const std::string& folder = machine.folder;
   for (const char* name : {"/agent", "/root", "/mgmt"})
     RETURN_IF_ERROR(MakeDirectories(folder + name));
@@ -123,23 +156,25 @@ absl::Status LocalMachines::PrepareFolder(const emulator::Boot& boot,
   if (symlink(machine.agent_log.c_str(), log_link.c_str()) != 0 && errno != EEXIST) {
     return SystemError("cannot create " + log_link);
   }
-  RETURN_IF_ERROR(WriteHardware(boot, folder));
+  RETURN_IF_ERROR(fleet_.PowerOn(boot, folder));
+  RETURN_IF_ERROR(hardware::FurnishImage(boot.shape, folder + "/root", OwnFolder(machine)));
+  RETURN_IF_ERROR(WriteSystemctl(layout_, folder + "/bin", hardware::PlaceOf(boot, "node")));
   RETURN_IF_ERROR(WriteFile(folder + "/user-data", boot.user_data));
   if (!namespaces_) return absl::OkStatus();
   for (const char* name : kHostRunFolders) {
     RETURN_IF_ERROR(MakeDirectories(absl::StrCat(folder, "/", name)));
   }
-  if (disks_ != nullptr) return WriteSystemctl(layout_, folder + "/bin");
+  if (disks_ != nullptr) return absl::OkStatus();
   return WriteFile(folder + "/hosts", BaseHostsFile());
 }
 
-absl::StatusOr<pid_t> LocalMachines::PowerOn(const emulator::Boot& boot,
-                                             const Machine& machine) const {
+absl::StatusOr<pid_t> LocalMachines::PowerOn(const emulator::Boot& boot, const Machine& machine) {
   RETURN_IF_ERROR(PrepareFolder(boot, machine));
   if (namespaces_) {
     RETURN_IF_ERROR(EnterMachineNetwork(machine.link, boot.address));
     RETURN_IF_ERROR(disks_ != nullptr ? disks_->Enter(machine.name, machine.folder)
                                       : EnterMachineMounts(machine.folder));
+    if (disks_ != nullptr) RETURN_IF_ERROR(hardware::FurnishImage(boot.shape, "", "/run"));
     RETURN_IF_ERROR(EnterMachineNamespaces(HostnameOf(boot.display_name)));
   }
   return Spawn({.argv = {"/proc/self/exe", kKeepMachineCommand, OwnFolder(machine),
@@ -150,11 +185,14 @@ absl::StatusOr<pid_t> LocalMachines::PowerOn(const emulator::Boot& boot,
 
 void LocalMachines::Start(const emulator::Boot& boot) {
   Machine& machine = Register(boot);
+  machine.boot = boot;
   absl::StatusOr<pid_t> keeper;
   // Namespaces belong to a thread, so one that ends here can enter the machine's and start it.
   std::thread([&] { keeper = PowerOn(boot, machine); }).join();
   if (keeper.ok()) {
     SwapKeeper(machine, *keeper);
+    fleet_.Supervise(
+        boot, [pid = *keeper](bool freeze) { SignalDescendants(pid, freeze ? SIGSTOP : SIGCONT); });
     return;
   }
   const absl::string_view cause = keeper.status().message();
@@ -167,6 +205,7 @@ void LocalMachines::Start(const emulator::Boot& boot) {
 void LocalMachines::Stop(const std::string& instance_id, bool keep_disk) {
   Machine* machine = Find(instance_id);
   if (machine == nullptr) return;
+  fleet_.PowerOff(machine->boot);
   if (const pid_t keeper = SwapKeeper(*machine, 0); keeper != 0) {
     // The kernel ends a PID namespace with its first process. Without one, the keeper must do it.
     kill(keeper, namespaces_ ? SIGKILL : SIGTERM);
@@ -193,12 +232,21 @@ absl::StatusOr<LocalMachines::Entrance> LocalMachines::EntranceOf(const std::str
   return entrance;
 }
 
+std::string HostnameOf(const std::string& display_name) {
+  std::string name = display_name.substr(0, kMaxHostnameLength);
+  for (char& c : name) {
+    if (!absl::ascii_isalnum(c)) c = '-';
+  }
+  return name.empty() ? "instance" : name;
+}
+
 absl::Status KeepMachine(const std::string& folder, bool isolated) {
   prctl(PR_SET_NAME, "mgmt-sandbox");
-  BecomeKeeper();
   if (getpid() == 1) RETURN_IF_ERROR(MountProc());
   if (isolated) RETURN_IF_ERROR(ProtectKernel());
   if (chdir("/") != 0) return SystemError("chdir");
+  while (IsStalled(folder)) absl::SleepFor(absl::Milliseconds(50));
+  BecomeKeeper();
   RETURN_IF_ERROR(RunUserData(folder));
   if (getpid() != 1) return absl::OkStatus();
   // A host on which nothing runs is still up, and takes commands. The kernel reaps their orphans.

@@ -9,6 +9,7 @@
 
 #include "sandbox/cloud/emulator.h"
 #include "sandbox/disks.h"
+#include "sandbox/hardware/fleet.h"
 #include "sandbox/layout.h"
 
 namespace mgmt::sandbox {
@@ -23,6 +24,10 @@ class LocalMachines : public emulator::Machines {
   // Their folders go under `run_dir`. Without `namespaces`, machines share the host's address and
   // munged. Without `disks` they share its files, and their agents manage nothing.
   LocalMachines(Layout layout, std::string run_dir, bool namespaces, Disks* disks);
+
+  // Comes first, while the process has no other thread. One then serves the machines' tools.
+  absl::Status Prepare();
+  hardware::Fleet& fleet() { return fleet_; }
 
   void Start(const emulator::Boot& boot) override;
   void Stop(const std::string& instance_id, bool keep_disk) override;
@@ -44,6 +49,8 @@ class LocalMachines : public emulator::Machines {
     std::string link;
     std::string console_log;
     std::string agent_log;
+    // The last one.
+    emulator::Boot boot;
     // Zero while it is off. Guarded by mutex_.
     pid_t keeper = 0;
   };
@@ -56,17 +63,22 @@ class LocalMachines : public emulator::Machines {
   // Its folder as its own processes see it.
   std::string OwnFolder(const Machine& machine) const;
   std::map<std::string, std::string> Environment(const Machine& machine) const;
-  absl::Status PrepareFolder(const emulator::Boot& boot, const Machine& machine) const;
-  absl::StatusOr<pid_t> PowerOn(const emulator::Boot& boot, const Machine& machine) const;
+  absl::Status PrepareFolder(const emulator::Boot& boot, const Machine& machine);
+  absl::StatusOr<pid_t> PowerOn(const emulator::Boot& boot, const Machine& machine);
 
   const Layout layout_;
   const std::string run_dir_;
   const bool namespaces_;
   Disks* const disks_;
+  hardware::Fleet fleet_;
+  Fd tool_listener_;
   std::mutex mutex_;
   // By instance id. Entries are never removed. Guarded by mutex_.
   std::map<std::string, Machine> machines_;
 };
+
+// A name that is safe as a host's and in a file's, from any display name.
+std::string HostnameOf(const std::string& display_name);
 
 // The life of a machine's first process. `folder` is the machine's, as that process sees it.
 absl::Status KeepMachine(const std::string& folder, bool isolated);

@@ -111,7 +111,7 @@ void DeclareCommands(CLI::App& app, Arguments& arguments) {
   command("resources",
           "Print the cloud's sets, templates, fabrics, images and DNS records as JSON");
   command("calls", "Print one JSON line for each call of the cloud's API");
-  CLI::App* fault = command("fault", "Turn a fault of the cloud on, or all off with `clear`");
+  CLI::App* fault = command("fault", "Turn a fault on, or all off with `clear`");
   fault->add_option("NAME", arguments.name, "The fault")->required();
   fault->add_option("SETTINGS", arguments.words, "Its settings")->type_name("KEY=VALUE");
   fault->footer(FaultsHelp);

@@ -51,7 +51,7 @@ struct Site {
 // Our programs, then the caller's PATH, then the folders that hold Slurm's daemons.
 std::string SearchPath();
 
-// On a host with a disk of its own, the folder of stand-ins that comes before those.
+// With namespaces, each host's folder of stand-ins that comes before those.
 inline constexpr char kStandInFolder[] = "/run/bin";
 
 }  // namespace mgmt::sandbox

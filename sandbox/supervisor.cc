@@ -94,12 +94,14 @@ absl::Status Supervisor::StartCloud(const std::string& region) {
   if (up.slurm) {
     machines_ = std::make_unique<LocalMachines>(site_.layout, site_.run_dir, up.namespaces,
                                                 disks_.ok() ? disks_->get() : nullptr);
+    RETURN_IF_ERROR(machines_->Prepare());
   }
   emulator::Options options{.dir = site_.layout.cloud_dir(),
                             .boot_seconds = up.boot_seconds,
                             .api_latency_ms = up.api_latency_ms,
                             .calls_file = site_.layout.calls(),
                             .machines = machines_.get(),
+                            .hardware = up.slurm ? &machines_->fleet() : nullptr,
                             .loopback_addresses = up.slurm && !up.namespaces,
                             .fabrics_per_domain = up.fabrics};
   if (up.namespaces) {
@@ -153,6 +155,11 @@ Reply Supervisor::Answer(const Words& request) {
   if (request == Words{"resources"}) return Indented(cloud_->Resources());
   if (request.size() == 2 && request[0] == "machine") return DescribeMachine(request[1]);
   if (request.size() == 3 && request[0] == "sibling") return AdmitSibling(request[1], request[2]);
+  if (request.size() == 4 && request[0] == "unit" && machines_ != nullptr) {
+    ASSIGN_OR_RETURN(const bool active,
+                     machines_->fleet().ControlUnit(request[1], request[2], request[3]));
+    return active ? "active\n" : "inactive\n";
+  }
   if (request == Words{"finish"}) {
     RETURN_IF_ERROR(controller_->Control("kill", "mgmtd").status());
     RETURN_IF_ERROR(WriteFile(site_.layout.last_instances(), Indented(cloud_->Instances())));

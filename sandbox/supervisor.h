@@ -30,8 +30,8 @@ class Supervisor {
   absl::Status StartCloud(const std::string& region);
 
   // The requests are `instances`, `resources`, `machine NODE`, `fault NAME KEY=VALUE...`,
-  // `share FOLDER`, `sibling CLUSTER DIR`, `ACTION DAEMON` and `finish`, which saves the first
-  // two's replies for the time after `down`.
+  // `share FOLDER`, `unit HOST VERB UNIT`, `sibling CLUSTER DIR`, `ACTION DAEMON` and `finish`,
+  // which saves the first two's replies for the time after `down`.
   Reply Answer(const Words& request);
   absl::Status SetFault(const Words& request);
   // As JSON: the `variables` of the node's machine, and its `keeper` if it has namespaces.

@@ -25,6 +25,8 @@ namespace {
 constexpr int kInactive = 3;
 constexpr int kNoSuchUnit = 5;
 
+constexpr char kHostVariable[] = "MGMT_SANDBOX_HOST";
+
 constexpr const char* kUnitVerbs[] = {"start",  "stop",      "restart", "try-restart",
                                       "reload", "is-active", "enable",  "disable"};
 
@@ -61,7 +63,16 @@ absl::StatusOr<int> ActOnUnit(const Layout& layout, bool on_controller, const st
                               const std::string& unit) {
   LogServiceCall(layout, verb + " " + unit);
   if (verb == "enable" || verb == "disable") return 0;
-  if (const std::string daemon = DaemonOfUnit(unit); on_controller && !daemon.empty()) {
+  const char* host = getenv(kHostVariable);
+  if (host != nullptr && *host != 0) {
+    const Reply state = SendRequest(layout.control_socket(), {"unit", host, verb, unit});
+    if (!absl::IsNotFound(state.status())) {
+      RETURN_IF_ERROR(state.status());
+      if (verb != "is-active") return 0;
+      std::cout << *state;
+      return *state == "inactive\n" ? kInactive : 0;
+    }
+  } else if (const std::string daemon = DaemonOfUnit(unit); on_controller && !daemon.empty()) {
     ASSIGN_OR_RETURN(const std::string state, SendRequest(layout.control_socket(), {verb, daemon}));
     std::cout << state;
     return state == "inactive\n" ? kInactive : 0;
@@ -110,11 +121,13 @@ absl::StatusOr<int> Systemctl(const Layout& layout, const std::vector<std::strin
   return 0;
 }
 
-absl::Status WriteSystemctl(const Layout& layout, const std::string& folder) {
+absl::Status WriteSystemctl(const Layout& layout, const std::string& folder,
+                            const std::string& host) {
   RETURN_IF_ERROR(MakeDirectories(folder));
   return WriteFile(folder + "/systemctl",
-                   absl::StrCat("#!/bin/sh\nexec ", ShellQuoted(BesideProgram("mgmt-sandbox")),
-                                " service ", ShellQuoted(layout.dir()), " \"$@\"\n"),
+                   absl::StrCat("#!/bin/sh\n", kHostVariable, "=", ShellQuoted(host), " exec ",
+                                ShellQuoted(BesideProgram("mgmt-sandbox")), " service ",
+                                ShellQuoted(layout.dir()), " \"$@\"\n"),
                    0755);
 }
 

@@ -25,14 +25,17 @@ struct Boot {
   std::string shape;
   // Decoded.
   std::string user_data;
+  std::string image;
   int gpus = 0;
   // "nvidia", "amd" or empty.
   std::string gpu_vendor;
   double memory_gb = 0;
   // False after a stop or a reset, when the disk was kept.
   bool first_boot = true;
-  // The host's. Empty for a virtual machine.
+  // The host's. Empty for a virtual machine. A rail is a local block.
   std::string serial;
+  std::string rack;
+  std::string rail;
   // Its place in a GB200 or GB300 rack.
   std::optional<int> tray;
 };
@@ -50,6 +53,20 @@ class Machines {
   virtual std::string Console(const std::string& instance_id) = 0;
 };
 
+struct Fault;
+
+// What is inside the hosts. The emulator calls it under its lock.
+class Hardware {
+ public:
+  virtual ~Hardware() = default;
+
+  // The fault has `until`. Without a host it is for the boots of its `shape` or `image`.
+  virtual absl::Status Break(const Fault& fault, const std::optional<Boot>& host,
+                             const std::optional<Boot>& peer) = 0;
+  // Without a host, all.
+  virtual void Mend(const std::optional<Boot>& host) = 0;
+};
+
 struct Options {
   std::string listen_address = "127.0.0.1";
   // 0 takes any free port.
@@ -64,6 +81,8 @@ struct Options {
   std::string calls_file;
   // Must outlive the emulator. With null, instances are only records.
   Machines* machines = nullptr;
+  // Likewise. With null, its faults are refused.
+  Hardware* hardware = nullptr;
   // Gives every instance 127.0.0.1. Otherwise subnets are carved out of 10.64.0.0/10, and
   // 10.64.0.1, the controller's, is never given out.
   bool loopback_addresses = false;
@@ -79,6 +98,8 @@ struct FaultHelp {
   // Such as "shape= [ad=] [after=]".
   std::string keys;
   std::string summary;
+  // For a fault of hardware, what mends it unless it says otherwise.
+  std::string until;
 };
 
 // Thread-safe. Destroying it stops the servers, but no machine.

@@ -11,8 +11,10 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "sandbox/cloud/api.h"
+#include "sandbox/cloud/hardware.h"
 #include "sandbox/cloud/hosts.h"
 #include "sandbox/cloud/lifecycle.h"
+#include "sandbox/cloud/maintenance.h"
 #include "sandbox/cloud/sets/scaling.h"
 
 namespace mgmt::emulator {
@@ -24,11 +26,16 @@ struct FaultKind {
   const char* summary;
   // What happens at the moment when it is set, if anything.
   absl::Status (*act)(Cloud&, const Fault&) = nullptr;
+  // Only a fault of hardware has it: what mends it by default.
+  const char* until = "";
 };
 
 absl::Status ClearFaults(Cloud& cloud, const Fault&) {
   cloud.faults.Clear();
+  if (cloud.options.hardware != nullptr) cloud.options.hardware->Mend(std::nullopt);
   ReleaseHeldInstances(cloud);
+  CancelMaintenance(cloud, nullptr);
+  HurryMaintenance(cloud);
   for (Fabric& fabric : cloud.fabrics) SetFreeHosts(cloud, fabric, Fabric::kTrays);
   ReleaseHeldSets(cloud);
   return {};
@@ -82,8 +89,16 @@ constexpr FaultKind kFaultKinds[] = {
     {"boot-hang", "[image=]", "instances become RUNNING, but their machines never start"},
     {"slow-terminate", "seconds=",
      "instances stay TERMINATING this long, and their set or compute cluster refuses deletion"},
+    {"bad-host-returns", "", "a host that was tagged unhealthy is given out again, as it was"},
     {"second-vnic", "", "new instances get a second VNIC, and attachments are listed shuffled"},
     {"reuse-addresses", "", "a launch gets the lowest free address, even one just released"},
+
+    {"maintenance",
+     "node= [in=] [action=] [fault_id=] [reschedule=] [duration=] [outcome=] [notice=] [group=]",
+     "an event `in` seconds (3 days) from now, or `notice` (0) after it is brought forward",
+     AnnounceMaintenance},
+    {"swap-fails", "[node=] [count=]", "boot volume swaps fail, and the old disk boots again"},
+    {"slow-swap", "seconds= [node=]", "instances stay STOPPING this long in a boot volume swap"},
 
     {"slow-scaling", "seconds=", "a set launches its new members this long after the call"},
     {"cluster-network-hangs", "[name=] [count=]",
@@ -134,6 +149,54 @@ constexpr FaultKind kFaultKinds[] = {
     {"template-in-use", "", "deleting an instance configuration that a set uses gets 409"},
     {"dns-batch", "max=", "a patch with more records than this gets 400"},
     {"dns-remove-matches-ttl", "", "a REMOVE that gives another TTL than the record's leaves it"},
+
+    {"xid", "code= [gpu=] [text=]", "the driver logs this Xid", BreakHardware, "reset"},
+    {"kernel-log", "text=", "the kernel logs this line", BreakHardware, "reset"},
+    {"ecc", "[gpu=] [errors=]", "a GPU counts uncorrectable memory errors (8)", BreakHardware,
+     "reset"},
+    {"row-remap", "[gpu=]", "a GPU waits to remap a row of its memory", BreakHardware, "reset"},
+    {"row-remap-failure", "[gpu=]", "it has failed to", BreakHardware, "never"},
+    {"bad-pages", "[gpu=]", "an AMD GPU has a bad page pending", BreakHardware, "reboot"},
+    {"gpu-missing", "[gpu=]", "a GPU is not there", BreakHardware, "reboot"},
+    {"gpu-bus", "[gpu=]", "a GPU has fallen off the bus", BreakHardware, "reboot"},
+    {"pcie-width", "[gpu=]", "a GPU has half its PCIe lanes", BreakHardware, "never"},
+    {"nvlink", "[gpu=]", "one of a GPU's NVLinks is inactive", BreakHardware, "reboot"},
+    {"fabric-manager", "", "the GPUs do not finish registering with it", BreakHardware, "service"},
+    {"dcgm", "[gpu=]", "DCGM's health check fails", BreakHardware, "reboot"},
+    {"imex", "", "nvidia-imex does not start", BreakHardware, "reboot"},
+    {"rdma-link", "[nic=]", "an RDMA link is down", BreakHardware, "never"},
+    {"rdma-signal", "[nic=]", "it has a high bit error rate", BreakHardware, "never"},
+    {"rdma-flap", "[nics=]", "this many links (2) go down and come back", BreakHardware, "reboot"},
+    {"rdma-address", "[nic=]", "an RDMA interface has no address", BreakHardware, "reboot"},
+    {"wpa", "[nic=]", "it fails to authenticate", BreakHardware, "reboot"},
+    {"rttcc", "[nic=]", "a NIC has RTT congestion control on", BreakHardware, "never"},
+    {"oca-state", "", "the cloud's agent has failed to set up RDMA", BreakHardware, "reboot"},
+    {"oca-version", "", "the cloud's agent is too old", BreakHardware, "never"},
+    {"cpu-governor", "", "CPUs save power", BreakHardware, "never"},
+    {"nvme", "[drive=]", "a drive has a critical warning, and cannot be read", BreakHardware,
+     "never"},
+    {"nvme-missing", "[drive=]", "a drive is not there", BreakHardware, "never"},
+    {"slow-node", "[percent=]", "collectives with this host are `percent` (40) slower",
+     BreakHardware, "never"},
+    {"slow-nic", "[nic=] [percent=]", "likewise, but only over the network", BreakHardware,
+     "never"},
+    {"slow-link", "peer= [level=] [percent=]",
+     "likewise between the host and `peer`, or with level=rack or rail between those of theirs",
+     BreakHardware, "never"},
+    {"slow-pcie", "[gpu=] [percent=]", "copies to and from a GPU are slower", BreakHardware,
+     "never"},
+    {"slow-nvme", "[drive=] [percent=]", "reads from a drive are slower", BreakHardware, "never"},
+    {"burn", "[gpu=]", "a GPU throttles under load", BreakHardware, "never"},
+    {"corruption", "[gpu=]", "a GPU computes wrong results", BreakHardware, "never"},
+    {"tool",
+     "name= does=", "a tool, or nvml, does this: hang, fail, garble, truncate, flood or vanish",
+     BreakHardware, "reboot"},
+    {"just-booted", "", "the host's uptime counts from its boot, not from a day before",
+     BreakHardware, "never"},
+    {"slow-reset", "seconds=", "a GPU reset takes this long", BreakHardware, "never"},
+    {"slow-reboot", "seconds=", "after a reboot the machine runs nothing for this long",
+     BreakHardware, "never"},
+    {"host-hangs", "", "all processes of the machine stand still", BreakHardware, "reboot"},
 };
 
 struct KeyRange {
@@ -153,6 +216,14 @@ const std::map<std::string, KeyRange>& NumericKeys() {
                                                         {"percent", {0, 100}},
                                                         {"status", {400, 599}},
                                                         {"lifetime", {1}},
+                                                        {"gpu", {}},
+                                                        {"nic", {}},
+                                                        {"nics", {1}},
+                                                        {"drive", {}},
+                                                        {"errors", {1}},
+                                                        {"in", {0, 1e9, false}},
+                                                        {"duration", {0, 1e9, false}},
+                                                        {"notice", {0, 1e9, false}},
                                                         {"rate", {0, 1e9, false}},
                                                         {"seconds", {0, 1e9, false}}};
   return kKeys;
@@ -176,6 +247,13 @@ absl::Status CheckKnown(absl::string_view what, const std::string& word,
 
 absl::Status CheckFaultValue(const std::string& fault, const std::string& key,
                              const std::string& value) {
+  if (key == "text" && absl::StrContains(value, '\n')) {
+    return absl::InvalidArgumentError("text must be one line");
+  }
+  if (int code = 0; fault == "xid" && key == "code" &&
+                    (!absl::SimpleAtoi(value, &code) || code < 1 || code > 9999)) {
+    return absl::InvalidArgumentError("code must be a whole number from 1 to 9999");
+  }
   if (const auto found = NumericKeys().find(key); found != NumericKeys().end()) {
     KeyRange range = found->second;
     if (fault == "clock-skew") range.min = -range.max;
@@ -188,8 +266,18 @@ absl::Status CheckFaultValue(const std::string& fault, const std::string& key,
                                                    "number from ", range.min, " to ", range.max));
   }
   std::vector<std::string> known;
-  if (key == "preemptible" || key == "acted" || key == "rotate") {
+  if (key == "preemptible" || key == "acted" || key == "rotate" || key == "reschedule") {
     known = {"true", "false"};
+  } else if (fault == "maintenance" && key == "action") {
+    known = {"REBOOT_MIGRATION", "STOP", "TERMINATE", "NONE", "LIVE_REPAIR"};
+  } else if (fault == "maintenance" && key == "outcome") {
+    known = {"SUCCEEDED", "FAILED", "CANCELED"};
+  } else if (key == "until") {
+    known = {"service", "reset", "reboot", "never"};
+  } else if (key == "level") {
+    known = {"node", "rack", "rail"};
+  } else if (key == "does") {
+    known = {"hang", "fail", "garble", "truncate", "flood", "vanish"};
   } else if (key == "change") {
     known = {"ADD", "REMOVE"};
   } else if (key == "shape") {
@@ -206,7 +294,8 @@ absl::Status CheckFaultValue(const std::string& fault, const std::string& key,
 absl::Status CheckFaultSettings(const FaultKind& kind, const FaultSettings& settings) {
   std::vector<std::string> keys;
   std::string missing;
-  for (absl::string_view word : absl::StrSplit(kind.keys, ' ', absl::SkipEmpty())) {
+  const std::string all = absl::StrCat(kind.keys, " ", *kind.until != 0 ? kHardwareKeys : "");
+  for (absl::string_view word : absl::StrSplit(all, ' ', absl::SkipEmpty())) {
     const bool optional = absl::ConsumePrefix(&word, "[");
     keys.emplace_back(word.substr(0, word.find('=')));
     if (!optional && !settings.contains(keys.back())) missing = keys.back();
@@ -282,6 +371,7 @@ absl::Status ApplyFault(Cloud& cloud, const std::string& name, const FaultSettin
   const std::string usage(absl::StripSuffix(absl::StrCat(name, " ", kind.keys), " "));
   RETURN_IF_ERROR(Annotate(CheckFaultSettings(kind, settings), usage));
   Fault fault{.name = name, .settings = settings, .since = absl::Now()};
+  if (*kind.until != 0) fault.settings.emplace("until", kind.until);
   if (kind.act != nullptr) RETURN_IF_ERROR(kind.act(cloud, fault));
   cloud.faults.Add(std::move(fault));
   return {};
@@ -289,7 +379,8 @@ absl::Status ApplyFault(Cloud& cloud, const std::string& name, const FaultSettin
 
 std::vector<FaultHelp> DescribeFaults() {
   std::vector<FaultHelp> help;
-  for (const FaultKind& kind : kFaultKinds) help.push_back({kind.name, kind.keys, kind.summary});
+  for (const FaultKind& kind : kFaultKinds)
+    help.push_back({kind.name, kind.keys, kind.summary, kind.until});
   return help;
 }
 

@@ -29,6 +29,12 @@ Host MakeHost(const Cloud& cloud, const std::string& kind, size_t network_block,
           .rack = Sha256Hex("rack" + seed(rack))};
 }
 
+bool IsReportedUnhealthy(const Instance& instance) {
+  const Json::json_pointer tag(
+      "/definedTags/ComputeInstanceHostActions/CustomerReportedHostStatus");
+  return instance.Parsed().value(tag, Json()) == "unhealthy";
+}
+
 }  // namespace
 
 Host HostOf(const Cloud& cloud, const Fabric& fabric, size_t tray) {
@@ -47,6 +53,23 @@ Host HostOf(const Cloud& cloud, const Instance& instance) {
                   place / kHostsPerNetworkBlock, local_block, place / kHostsPerRack, place);
 }
 
+Boot HardwareOf(const Cloud& cloud, const Instance& instance) {
+  Boot boot{.instance_id = instance.id,
+            .display_name = instance.name,
+            .shape = instance.shape->name,
+            .image = instance.image,
+            .gpus = instance.shape->gpus,
+            .gpu_vendor = instance.shape->GpuVendor(),
+            .memory_gb = instance.size.memory_gb};
+  if (!instance.shape->BareMetal()) return boot;
+  const Host host = HostOf(cloud, instance);
+  boot.serial = host.serial;
+  boot.rack = host.rack;
+  boot.rail = host.local_block;
+  if (instance.shape->InFabrics()) boot.tray = static_cast<int>(instance.host % Fabric::kTrays);
+  return boot;
+}
+
 void TakeHost(Cloud& cloud, Instance& instance) {
   if (Fabric* fabric = instance.fabric) {
     instance.host =
@@ -61,9 +84,11 @@ void TakeHost(Cloud& cloud, Instance& instance) {
 }
 
 void ReleaseHost(Cloud& cloud, const Instance& instance) {
+  if (!instance.shape->BareMetal()) return;
+  const bool repaired = !cloud.faults.On("bad-host-returns") && IsReportedUnhealthy(instance);
   if (instance.fabric != nullptr) {
-    instance.fabric->trays.at(instance.host).instance = nullptr;
-  } else if (instance.shape->BareMetal()) {
+    instance.fabric->trays.at(instance.host) = {.in_repair = repaired};
+  } else if (!repaired) {
     cloud.hosts[{instance.domain, instance.shape}].released.insert(instance.host);
   }
 }

@@ -21,7 +21,11 @@ struct Host {
 Host HostOf(const Cloud& cloud, const Instance& instance);
 Host HostOf(const Cloud& cloud, const Fabric& fabric, size_t tray);
 
-// Both do nothing for a virtual machine. An instance's fabric, if any, must have a free host.
+// All of its boot but the address, the disk and the user data.
+Boot HardwareOf(const Cloud& cloud, const Instance& instance);
+
+// Both do nothing for a virtual machine. An instance's fabric, if any, must have a free host. A
+// host that was reported as unhealthy goes into repair, and is not given out again.
 void TakeHost(Cloud& cloud, Instance& instance);
 void ReleaseHost(Cloud& cloud, const Instance& instance);
 

@@ -3,7 +3,9 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "sandbox/cloud/hosts.h"
+#include "sandbox/cloud/maintenance.h"
 #include "sandbox/cloud/network.h"
+#include "sandbox/cloud/schema.h"
 #include "sandbox/cloud/sets/scaling.h"
 #include "sandbox/cloud/work_requests.h"
 
@@ -13,16 +15,9 @@ namespace {
 constexpr size_t kMaxConsoleBytes = 1 << 20;
 
 Boot BootOf(const Cloud& cloud, const Instance& instance) {
-  Boot boot{.instance_id = instance.id,
-            .display_name = instance.name,
-            .address = instance.vnics.front()->address,
-            .shape = instance.shape->name,
-            .gpus = instance.shape->gpus,
-            .gpu_vendor = instance.shape->GpuVendor(),
-            .memory_gb = instance.size.memory_gb,
-            .first_boot = !instance.has_disk};
-  if (instance.shape->BareMetal()) boot.serial = HostOf(cloud, instance).serial;
-  if (instance.shape->InFabrics()) boot.tray = static_cast<int>(instance.host % Fabric::kTrays);
+  Boot boot = HardwareOf(cloud, instance);
+  boot.address = instance.vnics.front()->address;
+  boot.first_boot = !instance.has_disk;
   absl::Base64Unescape(instance.Parsed()["metadata"].value("user_data", ""), &boot.user_data);
   return boot;
 }
@@ -79,16 +74,27 @@ std::string FirmwareConsole(const Instance& instance) {
       instance.hung ? "Kernel panic - not syncing: unable to mount root fs\r\n" : "");
 }
 
+void TakeNextSource(Instance& instance) {
+  const Json source = std::exchange(instance.next_source, nullptr);
+  instance.image = source.value("imageId", "");
+  Json json = instance.Parsed();
+  json["imageId"] = instance.image;
+  CopyFields(source, {"imageId", "bootVolumeSizeInGBs"}, json["sourceDetails"]);
+  instance.Store(std::move(json));
+}
+
 // Ends a passing state whose time has come.
 void LeaveState(Cloud& cloud, Instance& instance) {
   if (instance.state == "TERMINATING") {
     instance.state = "TERMINATED";
     CancelWork(cloud, *instance.launch);
+    CancelMaintenance(cloud, &instance);
     ReleaseVnics(cloud, instance);
     ReleaseHost(cloud, instance);
     NoteMember(cloud, instance);
   } else if (instance.state == "STOPPING") {
     instance.state = "STOPPED";
+    if (!instance.next_source.is_null()) TakeNextSource(instance);
     if (instance.start_after_stop) Enter(cloud, instance, "STARTING");
   } else if (!instance.doom.ok()) {
     FinishWork(cloud, *instance.launch, instance.doom);
@@ -124,7 +130,8 @@ void Advance(Cloud& cloud, Instance& instance) {
   }
   while (instance.state != "RUNNING" && instance.state != "STOPPED" && !instance.Ended()) {
     if (instance.state == "STOPPING" && instance.powered) return StopMachine(cloud, instance, true);
-    if (instance.Ending() && instance.has_disk) return StopMachine(cloud, instance, false);
+    const bool loses_disk = instance.Ending() || !instance.next_source.is_null();
+    if (loses_disk && instance.has_disk) return StopMachine(cloud, instance, false);
     if (absl::Now() < instance.not_before) {
       return cloud.timers.Post(
           [&cloud, &instance] {
@@ -135,10 +142,16 @@ void Advance(Cloud& cloud, Instance& instance) {
     }
     LeaveState(cloud, instance);
   }
+  for (const auto& then : std::exchange(instance.on_settled, {})) then();
   if (instance.state == "RUNNING" && cloud.options.machines != nullptr && !instance.powered &&
       !instance.hung && !instance.start_queued) {
     QueueStart(cloud, instance);
   }
+}
+
+void WhenSettled(Cloud& cloud, Instance& instance, std::function<void()> then) {
+  instance.on_settled.push_back(std::move(then));
+  Advance(cloud, instance);
 }
 
 void Terminate(Cloud& cloud, Instance& instance) {
@@ -165,7 +178,7 @@ absl::StatusOr<Instance*> FindLiveInstance(Cloud& cloud, const std::string& node
 
 void ReleaseHeldInstances(Cloud& cloud) {
   for (Instance& instance : cloud.instances) {
-    if (instance.state != "TERMINATING") continue;
+    if (instance.state != "TERMINATING" && instance.state != "STOPPING") continue;
     instance.not_before = absl::InfinitePast();
     Advance(cloud, instance);
   }

@@ -2,7 +2,7 @@
 
 #include "base/process.h"
 #include "sandbox/accounting.h"
-#include "sandbox/hardware.h"
+#include "sandbox/machines.h"
 #include "tests/support/testing.h"
 
 namespace mgmt::sandbox {
@@ -65,29 +65,6 @@ TEST_CASE("slurmdbd keeps what was declared, apart from where its database is") 
   CHECK_CONTAINS(conf, "\nStorageHost=127.0.0.1\n");
   CHECK_CONTAINS(conf, "\nPurgeJobAfter=12\n");
   CHECK(!absl::StrContains(conf, "=far"));
-}
-
-TEST_CASE("A machine has its shape's GPUs as character devices, and a little less memory") {
-  const TempDir temp;
-  Must(WriteHardware({.gpus = 2, .gpu_vendor = "nvidia", .memory_gb = 100}, temp / "nvidia"));
-  CHECK(std::filesystem::is_character_file(temp / "nvidia/dev/nvidia1"));
-  CHECK(!std::filesystem::exists(temp / "nvidia/dev/nvidia2"));
-  CHECK_CONTAINS(Must(ReadFile(temp / "nvidia/meminfo")), " 101711872 kB");
-  Must(WriteHardware({.gpus = 8, .gpu_vendor = "amd"}, temp / "amd"));
-  CHECK(std::filesystem::is_character_file(temp / "amd/dev/dri/renderD135"));
-}
-
-TEST_CASE("A tray of a rack has a serial number and an nvidia-smi that names it") {
-  const TempDir temp;
-  Must(WriteHardware({.gpus = 4, .serial = "AB12", .tray = 17}, temp / "tray"));
-  CHECK(Must(ReadFile(temp / "tray/serial")) == "AB12\n");
-  const std::string program = temp / "tray/bin/nvidia-smi";
-  CHECK_CONTAINS(Must(RunChecked({.argv = {program, "-q"}})),
-                 "Tray Index                        : 17\n");
-  CHECK(!RunChecked({.argv = {program, "-r"}}).ok());
-  Must(WriteHardware({}, temp / "vm"));
-  CHECK(Must(ReadFile(temp / "vm/serial")) == "Not Specified\n");
-  CHECK(!std::filesystem::exists(temp / "vm/bin"));
 }
 
 TEST_CASE("Any display name gives a name that is safe in a path") {

@@ -57,6 +57,22 @@ TEST_CASE("Four RDMA hosts span two leaves, and a freed host is used again") {
   CHECK(fact(bare.Add(Metal(kH100)), "customerHostId") == host);
 }
 
+TEST_CASE("A host that was tagged unhealthy comes back only when a fault says so") {
+  BareCloud bare;
+  json tagged = Metal(kH100);
+  tagged["definedTags"]["ComputeInstanceHostActions"]["CustomerReportedHostStatus"] = "unhealthy";
+  const auto next_host = [&] {
+    Instance& instance = bare.Add(tagged);
+    Terminate(bare.cloud, instance);
+    return instance.host;
+  };
+  const size_t first = next_host();
+  Must(ApplyFault(bare.cloud, "bad-host-returns", {}));
+  const size_t second = next_host();
+  CHECK(second != first);
+  CHECK(next_host() == second);
+}
+
 TEST_CASE("A virtual machine has no host, and a plain one no RDMA topology") {
   BareCloud bare;
   CHECK(bare.Ask(bare.Add(json::object()), "host/").status == 404);

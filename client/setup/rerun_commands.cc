@@ -1,5 +1,7 @@
 // mgmt nodes reconfigure and mgmt setup rerun
+#include "base/hostlist.h"
 #include "base/status.h"
+#include "client/connection.h"
 #include "client/output.h"
 #include "client/remote/node_call.h"
 #include "client/shared_options.h"
@@ -17,8 +19,13 @@ Actions:
   all, compute  Every step, or those of --step.
   custom        The scripts and playbooks of `setup`.
   ansible       The playbook step that --playbook names, or whose file it names.
-  install-lfs, localdisk-recover, localdisk-raid0, localdisk-raid10
-                The step of that name.
+  install-lfs   The step of that name.
+  localdisk-raid0, localdisk-raid10
+                Wipes the local NVMe drives and makes new scratch space. Asks
+                first, and refuses nodes with jobs even with --force.
+  localdisk-recover
+                The same, only where the scratch space cannot be made to work.
+                A step of `setup` with one of these three names runs instead.
 These three drain no node:
   command       Runs --command through sh -c, as `mgmt nodes exec` would.
   metadata, controller
@@ -37,6 +44,7 @@ struct RerunOptions {
   std::string playbook;
   int max_failures = 0;
   bool force = false;
+  bool yes = false;
 };
 
 absl::Status RerunChosenSteps(const Invocation& invocation, const RerunOptions& options,
@@ -52,6 +60,25 @@ absl::Status RerunChosenSteps(const Invocation& invocation, const RerunOptions& 
                      [&](const auto& channel, grpc::ClientContext* context) {
                        return v1::Steps::Stub(channel).RerunSteps(context, request);
                      });
+}
+
+// Asks about the nodes that a dry run names, and leaves the request for just those.
+absl::Status ConfirmWiping(const Invocation& invocation, v1::RerunStepsRequest& request) {
+  v1::RerunStepsRequest preview = request;
+  preview.set_dry_run(true);
+  std::vector<std::string> names;
+  RETURN_IF_ERROR(CallStream(invocation.socket, &v1::Steps::Stub::RerunSteps, preview, kCallTimeout,
+                             [&](const v1::RunOnNodesResponse& response) {
+                               names.insert(names.end(), response.nodes().begin(),
+                                            response.nodes().end());
+                               return true;
+                             }));
+  const std::string nodes = FoldHostlist(names);
+  request.clear_selector();
+  request.mutable_selector()->set_nodes(nodes);
+  return Confirm(absl::StrCat(request.steps(0), " can erase all that is on the local drives of ",
+                              nodes, ". Go on?"),
+                 /*yes=*/false);
 }
 
 absl::Status ReconfigureNodes(const Invocation& invocation, const RerunOptions& options) {
@@ -78,6 +105,10 @@ absl::Status ReconfigureNodes(const Invocation& invocation, const RerunOptions& 
   request.set_custom(action == "custom");
   request.set_playbook(options.playbook);
   if (!all && action != "custom" && action != "ansible") request.add_steps(action);
+  request.set_local_disk(action.starts_with("localdisk-"));
+  if (request.local_disk() && !options.task.dry_run && WillAsk(options.yes)) {
+    RETURN_IF_ERROR(ConfirmWiping(invocation, request));
+  }
   return RerunChosenSteps(invocation, options, request);
 }
 
@@ -99,7 +130,8 @@ Subcommands RerunCommands() {
       {"--playbook", "A declared playbook, for --action ansible", &options->playbook, "NAME"},
       {"--max-failures", "Go on until more nodes than this have failed a step. Default: 0",
        &options->max_failures, "N"},
-      {"--force", "Also run steps on nodes with jobs", &options->force}};
+      {"--force", "Also run steps on nodes with jobs", &options->force},
+      YesOption(&options->yes)};
   const Options shared = SharedTaskOptions(options->task, "the steps' own limits, or 60s",
                                            "for steps a fifth and at least 8, or all");
   return {

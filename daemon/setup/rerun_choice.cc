@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "daemon/config/setup/steps.h"
@@ -69,6 +70,30 @@ absl::Status CheckStepsExist(const v1::RerunStepsRequest& request, const v1::Sit
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::vector<RerunTarget>> ChooseRebuilds(
+    const std::string& name, const std::vector<const v1::Machine*>& machines) {
+  absl::string_view action = name;
+  if (!absl::ConsumePrefix(&action, "localdisk-") ||
+      (action != "recover" && action != "raid0" && action != "raid10")) {
+    return absl::InvalidArgumentError(OneLine(name, 80) + " is no action on local disks");
+  }
+  std::vector<RerunTarget> targets;
+  for (const v1::Machine* machine : machines) {
+    if (!machine || machine->spec().login() || machine->spec().adopted()) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "only the compute nodes that mgmt has launched get their drives set up, and ",
+          ShownName(machine ? machine->spec().node() : ""), " is not one"));
+    }
+    if (IsEnding(*machine)) continue;
+    targets.push_back({.host = {machine->meta().name(), machine->spec().node()},
+                       .steps = {name},
+                       .limit = absl::Minutes(15),
+                       .disk_action = std::string(action)});
+  }
+  if (targets.empty()) return absl::FailedPreconditionError("the chosen nodes are ending");
+  return targets;
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<RerunTarget>> ChooseReruns(const Parts& parts,
@@ -79,6 +104,10 @@ absl::StatusOr<std::vector<RerunTarget>> ChooseReruns(const Parts& parts,
     ASSIGN_OR_RETURN(machines, SelectNodes(request.selector(), view, parts.tenancy()));
   }
   const v1::Site site = SiteOf(view);
+  if (request.local_disk() && request.steps_size() == 1 &&
+      std::ranges::count(site.setup(), request.steps(0), &v1::StepSpec::name) == 0) {
+    return ChooseRebuilds(request.steps(0), machines);
+  }
   ASSIGN_OR_RETURN(const std::vector<std::string> meant, StepsMeant(request, site));
   HostOrders orders(parts.settings.slurm());
   std::set<std::string> known;

@@ -19,6 +19,8 @@ struct RerunTarget {
   absl::Duration limit;
   // It has a step that works on the other hosts, and so goes after them.
   bool last = false;
+  // recover, raid0 or raid10 where the agent rebuilds the scratch space in place of any step.
+  std::string disk_action;
 };
 
 // The hosts that have one of the steps, in the order in which they take their turns.

@@ -58,6 +58,11 @@ std::string HoldAfter(const RerunTarget& target, const v1::NodeTaskResult* resul
   return "";
 }
 
+// No option lets drives be wiped under a job.
+bool IsForced(const v1::RerunStepsRequest& request, const RerunTarget& target) {
+  return request.force() && target.disk_action.empty();
+}
+
 class Rollout {
  public:
   Rollout(const Parts& parts, const v1::RerunStepsRequest& request, const DeliverResults& deliver)
@@ -135,7 +140,7 @@ class Rollout {
       const absl::StatusOr<clusters::SharedSnapshot> now = ReadSlurm();
       if (now.ok()) return RunDrained(able, *now);
       // The steps may be what mends Slurm.
-      if (!request_.force()) return now.status();
+      if (!IsForced(request_, able[0])) return now.status();
     }
     RunTasks(able);
     return absl::OkStatus();
@@ -155,7 +160,7 @@ class Rollout {
     std::vector<RerunTarget> idle;
     std::set<std::string> busy;
     for (const RerunTarget& target : group) {
-      if (request_.force() || !now->view.HasJob(target.host.node)) {
+      if (IsForced(request_, target) || !now->view.HasJob(target.host.node)) {
         idle.push_back(target);
       } else {
         busy.insert(target.host.node);
@@ -191,8 +196,13 @@ class Rollout {
     std::map<std::string, v1::NodeTaskResult> results;
     if (group.empty()) return results;
     v1::NodeTask task;
-    task.set_kind(v1::NodeTask::RERUN_STEPS);
-    task.mutable_argv()->Add(group[0].steps.begin(), group[0].steps.end());
+    if (group[0].disk_action.empty()) {
+      task.set_kind(v1::NodeTask::RERUN_STEPS);
+      task.mutable_argv()->Add(group[0].steps.begin(), group[0].steps.end());
+    } else {
+      task.set_kind(v1::NodeTask::REBUILD_LOCAL_DISK);
+      task.add_argv(group[0].disk_action);
+    }
     task.set_timeout_ms(request_.timeout_ms() > 0
                             ? request_.timeout_ms()
                             : absl::ToInt64Milliseconds(group[0].limit + kRerunSlack));
@@ -226,8 +236,10 @@ absl::Status RefuseBusyNodes(const std::vector<RerunTarget>& targets, const View
     if (view.HasJob(target.host.node)) busy.push_back(target.host.node);
   }
   if (busy.empty()) return absl::OkStatus();
-  return absl::FailedPreconditionError(absl::StrCat("jobs run on ", OneLine(FoldHostlist(busy)),
-                                                    ", so no step was run. Wait, or use --force"));
+  return absl::FailedPreconditionError(absl::StrCat(
+      "jobs run on ", OneLine(FoldHostlist(busy)),
+      targets[0].disk_action.empty() ? ", so no step was run. Wait, or use --force"
+                                     : ", so no drive was touched. Wait for them, or end them"));
 }
 
 }  // namespace
@@ -259,7 +271,7 @@ absl::Status Reruns::Run(const v1::RerunStepsRequest& request, const std::string
                    ChooseReruns(parts_, request, now->view));
   if (!request.has_selector()) {
     RETURN_IF_ERROR(parts_.agents.ManagedController());
-  } else if (!request.force()) {
+  } else if (!IsForced(request, targets[0])) {
     ASSIGN_OR_RETURN(now, clusters::ReadSlurmFor(v1::REFUSE, parts_.loop));
     RETURN_IF_ERROR(RefuseBusyNodes(targets, now->view));
   }
@@ -276,7 +288,8 @@ absl::Status Reruns::Run(const v1::RerunStepsRequest& request, const std::string
   const std::vector<std::string> hosts(first.nodes().begin(), first.nodes().end());
   RETURN_IF_ERROR(Claim(hosts));
   const absl::Cleanup release = [&] { Release(hosts); };
-  const std::string text = "rerun " + OneLine(absl::StrJoin(steps, ", "), 300);
+  const std::string text =
+      (targets[0].disk_action.empty() ? "rerun " : "") + OneLine(absl::StrJoin(steps, ", "), 300);
   const auto record = [&](const std::string& reason, const std::string& message) {
     return parts_.loop.Execute(actor, [&](Context& context) {
       context.Note(reason, message).set_node(FoldHostlist(hosts));

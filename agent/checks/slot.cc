@@ -14,9 +14,10 @@ constexpr absl::Duration kSecondLookAfter = absl::Milliseconds(250);
 bool IsSettling(const v1::Finding& finding) { return finding.severity() == v1::Finding::SETTLING; }
 
 // These are wrong for a moment on a healthy host too: as an interface authenticates again, and
-// after the fabric manager has started.
+// after the fabric manager has started, without which no CUDA program runs.
 bool Lapses(const v1::Finding& finding) {
-  return finding.check() == "wpa_auth" || finding.check() == "fabric_manager";
+  return finding.check() == "wpa_auth" || finding.check() == "fabric_manager" ||
+         finding.check() == "gpu_bandwidth";
 }
 
 }  // namespace

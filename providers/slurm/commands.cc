@@ -1,5 +1,9 @@
 #include "providers/slurm/commands.h"
 
+#include <pwd.h>
+#include <unistd.h>
+
+#include <array>
 #include <cstdio>
 #include <optional>
 #include <thread>
@@ -17,6 +21,14 @@ constexpr const char* kMisleadingVariables[] = {
     "SQUEUE_PRIORITY", "SQUEUE_QOS",        "SQUEUE_STATES",   "SQUEUE_USERS",   "SLURM_TOPO_LEN"};
 
 }  // namespace
+
+std::string OwnUserName() {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 16384> buffer{};
+  getpwuid_r(geteuid(), &entry, buffer.data(), buffer.size(), &found);
+  return found == nullptr ? "" : found->pw_name;
+}
 
 Command Commands::Prepared(Command command) const {
   if (!settings_.bin_dir().empty()) command.argv[0].insert(0, settings_.bin_dir() + "/");

@@ -21,6 +21,9 @@ struct Version {
   auto operator<=>(const Version&) const = default;
 };
 
+// The name of this process's user, which is Slurm's. Empty if it has none.
+std::string OwnUserName();
+
 // Thread-safe.
 class Commands {
  public:

@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "base/hostlist.h"
 #include "base/status.h"
+#include "providers/slurm/check_partitions.h"
 #include "providers/slurm/dynamic_nodes.h"
 
 namespace mgmt::slurm {
@@ -104,8 +105,9 @@ std::string GlobalLines(const SlurmModel& model, const SiteConf& site, const std
   if (!knows_addresses) controller.push_back("cloud_reg_addrs");
   if (!knows_addresses || site.Last("treewidth") == nullptr) text += "TreeWidth=65533\n";
   text += UnionLine(site, "SlurmctldParameters", controller);
-  text += UnionLine(site, "SchedulerParameters",
-                    {"batch_sched_delay=0", "sched_min_interval=0", "sched_interval=1"});
+  text += UnionLine(
+      site, "SchedulerParameters",
+      {"batch_sched_delay=0", "sched_min_interval=0", "sched_interval=1", "nohold_on_prolog_fail"});
   // This shows powered-down nodes, as later versions always do.
   if (version < Version{23, 2}) text += UnionLine(site, "PrivateData", {"cloud"});
   // Nodes get a flattened copy, whose hash differs.
@@ -222,7 +224,7 @@ absl::StatusOr<std::string> RenderInclude(const SlurmModel& model, const SiteCon
         partition, absl::StrJoin(lists, ","), is_default,
         settings.has_idle_seconds() ? settings.idle_seconds() : partition.idle_seconds);
   }
-  return text;
+  return text + CheckPartitionLines(model, site);
 }
 
 std::string LiveExclusions(const SlurmModel& model, const SiteConf& site, Version version) {

@@ -1,5 +1,7 @@
 #include "providers/slurm/listings.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <map>
 #include <optional>
@@ -16,6 +18,7 @@
 #include "base/hostlist.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "providers/slurm/check_jobs.h"
 
 namespace mgmt::slurm {
 namespace {
@@ -202,6 +205,29 @@ bool IsFragmented(const std::vector<SlurmNode>& nodes) {
   return changes > kMostChangesForSinfo;
 }
 
+absl::Status ConfirmReserved(const Commands& commands, std::vector<SlurmNode>& nodes) {
+  if (std::ranges::none_of(nodes, &SlurmNode::reserved)) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const auto reservations, ListReservations(commands));
+  for (SlurmNode& node : nodes) node.reserved = false;
+  for (const auto& [name, reservation] : reservations) {
+    if (!reservation.active) continue;
+    for (const std::string& member : reservation.nodes) {
+      const auto node = std::ranges::lower_bound(nodes, member, {}, &SlurmNode::name);
+      if (node == nodes.end() || node->name != member) continue;
+      if (!node->reserved || name.starts_with("mgmt-admit-")) node->reservation = OneLine(name);
+      node->reserved = true;
+    }
+  }
+  return absl::OkStatus();
+}
+
+// A job that asks for nodes which are down or drained gains nothing when others become free.
+bool IsForWantOfNodes(absl::string_view reason) {
+  return reason == "Resources" || reason == "Priority" ||
+         absl::StartsWith(reason, "Nodes required for job are") ||
+         reason == "ReqNodeNotAvail, May be reserved for other job";
+}
+
 }  // namespace
 
 SlurmNode ParseNodeState(absl::string_view state) {
@@ -223,7 +249,7 @@ SlurmNode ParseNodeState(absl::string_view state) {
   node.power_up_requested = words.contains("power_up");
   node.power_down_requested = words.contains("power_down");
   node.dynamic = words.contains("dynamic_norm");
-  node.reserved = words.contains("reserved");
+  node.reserved = words.contains("reserved") || words.contains("maintenance");
   return node;
 }
 
@@ -287,6 +313,7 @@ absl::StatusOr<std::vector<SlurmNode>> ListNodes(const Commands& commands) {
     ASSIGN_OR_RETURN(nodes, ListNodesByScontrol(commands));
   }
   commands.prefers_scontrol = any_is_dynamic() || IsFragmented(nodes);
+  RETURN_IF_ERROR(ConfirmReserved(commands, nodes));
   return nodes;
 }
 
@@ -329,8 +356,45 @@ absl::StatusOr<std::map<std::string, std::string>> ListPartitionStates(const Com
   return states;
 }
 
+std::map<std::string, std::string> FieldsOfLine(absl::string_view line) {
+  std::map<std::string, std::string> fields;
+  for (const absl::string_view word : absl::StrSplit(line, ' ', absl::SkipEmpty())) {
+    const std::pair<std::string, std::string> field = absl::StrSplit(word, absl::MaxSplits('=', 1));
+    fields.emplace(field.first, field.second == "(null)" ? "" : field.second);
+  }
+  return fields;
+}
+
+absl::StatusOr<std::map<std::string, ListedReservation>> ListReservations(
+    const Commands& commands) {
+  ASSIGN_OR_RETURN(const std::string text,
+                   commands.Run({.argv = {"scontrol", "--oneliner", "show", "reservations"},
+                                 .env = {{"SLURM_TIME_FORMAT", "%s"}}}));
+  std::map<std::string, ListedReservation> reservations;
+  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+    std::map<std::string, std::string> fields = FieldsOfLine(line);
+    int64_t start = 0;
+    int64_t end = 0;
+    if (!absl::StartsWith(line, "ReservationName=") ||
+        !absl::SimpleAtoi(fields["StartTime"], &start)) {
+      continue;
+    }
+    ListedReservation& listed = reservations[fields["ReservationName"]] = {
+        .start = absl::FromUnixSeconds(start),
+        .end = absl::SimpleAtoi(fields["EndTime"], &end) ? absl::FromUnixSeconds(end)
+                                                         : absl::InfiniteFuture(),
+        .active = fields["State"] == "ACTIVE",
+        .nodes = ExpandHostlist(fields["Nodes"]).value_or(std::vector<std::string>()),
+        .users = fields["Users"]};
+    std::ranges::sort(listed.nodes);
+  }
+  return reservations;
+}
+
 absl::StatusOr<std::vector<ListedJob>> ListJobs(const Commands& commands) {
-  const Table table({"JobID", "JobArrayID", "State", "Partition", "NodeList", "admin_comment"});
+  const Table table({"JobID", "JobArrayID", "State", "Partition", "NodeList", "admin_comment",
+                     "UserID", "Name", "Reason"});
+  const std::string own_user = absl::StrCat(geteuid());
   // Other users can see a command line, but not the environment. Without --array, a requeued task
   // is folded into its array's row.
   ASSIGN_OR_RETURN(const std::string text,
@@ -349,6 +413,11 @@ absl::StatusOr<std::vector<ListedJob>> ListJobs(const Commands& commands) {
     listed.admin_comment = TextField(row[5]);
     listed.job = {.id = id, .state = ParseJobState(row[2])};
     listed.job.partitions = absl::StrSplit(OneLine(row[3]), ',', absl::SkipEmpty());
+    if (absl::string_view run = row[7];
+        row[6] == own_user && absl::ConsumePrefix(&run, kCheckJobPrefix)) {
+      listed.job.check_run = OneLine(run);
+    }
+    listed.job.waits_for_nodes = row[2] == "PENDING" && IsForWantOfNodes(row[8]);
     if (listed.job.state != SlurmJob::State::kPending && !row[4].empty()) {
       ASSIGN_OR_RETURN(listed.job.nodes, ExpandHostlist(row[4]));
     }

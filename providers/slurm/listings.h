@@ -7,12 +7,14 @@
 #include <string>
 #include <vector>
 
+#include "absl/time/time.h"
 #include "providers/slurm/commands.h"
 #include "reconcilers/observations.h"
 
 namespace mgmt::slurm {
 
-// Every node that is in a partition, sorted by name as plain strings.
+// Every node that is in a partition, sorted by name as plain strings. Of several reservations,
+// `reservation` names the gate's.
 absl::StatusOr<std::vector<SlurmNode>> ListNodes(const Commands& commands);
 
 // The two ways to the same listing. sinfo is the faster until neighbours differ in their states:
@@ -32,11 +34,28 @@ absl::StatusOr<std::map<std::string, std::string>> ListNodeTopologies(const Comm
 // Null when `nodes`, a result of ListNodes, lacks it.
 const SlurmNode* FindNode(const std::vector<SlurmNode>& nodes, const std::string& name);
 
-// From the text of sinfo's StateComplete or scontrol's State. Unknown flags are ignored.
+// From the text of sinfo's StateComplete or scontrol's State. Unknown flags are ignored. Only
+// MAINTENANCE outlasts a restart of slurmctld, so that too sets `reserved`, for ListNodes to
+// confirm.
 SlurmNode ParseNodeState(absl::string_view state);
 
 // "up", "down", "drain" or "inact", by name.
 absl::StatusOr<std::map<std::string, std::string>> ListPartitionStates(const Commands& commands);
+
+// Of a line of `scontrol --oneliner`. A comment comes last, so the first of each key counts.
+std::map<std::string, std::string> FieldsOfLine(absl::string_view line);
+
+struct ListedReservation {
+  absl::Time start;
+  absl::Time end;
+  bool active = false;
+  // Sorted as plain strings.
+  std::vector<std::string> nodes;
+  std::string users;
+};
+
+// By name.
+absl::StatusOr<std::map<std::string, ListedReservation>> ListReservations(const Commands& commands);
 
 struct ListedJob {
   SlurmJob job;

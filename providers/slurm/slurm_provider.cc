@@ -1,17 +1,25 @@
 #include "providers/slurm/slurm_provider.h"
 
+#include "absl/time/clock.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "providers/slurm/accounting/sync.h"
+#include "providers/slurm/check_jobs.h"
 #include "providers/slurm/commands.h"
 #include "providers/slurm/configurer.h"
 #include "providers/slurm/listings.h"
 #include "providers/slurm/managed_dir.h"
+#include "providers/slurm/reservations.h"
 #include "providers/slurm/updates.h"
 #include "providers/slurm/worker.h"
 
 namespace mgmt::slurm {
 namespace {
+
+// slurmd refuses a job that starts again within the second in which it was ended.
+constexpr absl::Duration kShortestRequeueDelay = absl::Seconds(2);
+// How long a requeued job is watched while it completes.
+constexpr absl::Duration kCompletionPatience = absl::Minutes(15);
 
 Failure ToFailure(const absl::Status& status) {
   Failure failure{.kind = Failure::Kind::kUnavailable, .message = OneLine(status.message(), 2000)};
@@ -27,6 +35,10 @@ template <typename T>
 Outcome ToOutcome(absl::StatusOr<T> result) {
   if (!result.ok()) return ToFailure(result.status());
   return *std::move(result);
+}
+
+Outcome ToOutcome(const absl::Status& status) {
+  return status.ok() ? Outcome(Succeeded{}) : ToFailure(status);
 }
 
 class SlurmProvider : public Provider {
@@ -47,6 +59,11 @@ class SlurmProvider : public Provider {
     if (const auto* request = std::get_if<SyncAccounting>(&effect)) {
       worker = request->read_only ? &accounts_checker_ : &accounts_writer_;
     }
+    if (std::holds_alternative<SubmitCheck>(effect) ||
+        std::holds_alternative<CancelCheck>(effect)) {
+      worker = &submitter_;
+    }
+    if (std::holds_alternative<SetReservations>(effect)) worker = &reserver_;
     worker->Add({effect, std::move(done)});
   }
 
@@ -77,7 +94,34 @@ class SlurmProvider : public Provider {
     if (const auto* request = std::get_if<SyncAccounting>(&effect)) {
       return accounting::Sync(commands_, *request);
     }
+    if (const auto* request = std::get_if<SubmitCheck>(&effect)) {
+      return ToOutcome(SubmitCheckJob(commands_, *request));
+    }
+    if (const auto* request = std::get_if<CancelCheck>(&effect)) {
+      return ToOutcome(CancelCheckJob(commands_, request->run));
+    }
+    if (const auto* request = std::get_if<SetReservations>(&effect)) {
+      return ToOutcome(Reserve(commands_, *request));
+    }
+    if (const auto* request = std::get_if<InterruptJobs>(&effect)) {
+      const absl::StatusOr<std::vector<uint32_t>> requeued = Interrupt(commands_, *request);
+      if (requeued.ok() && !requeued->empty()) {
+        EndRequeueDelay(*requeued, absl::Now() + kCompletionPatience);
+      }
+      return ToOutcome(requeued.status());
+    }
     return Failure{.kind = Failure::Kind::kInvalid, .message = "this is not an effect on Slurm"};
+  }
+
+  // That works only once the jobs have completed. If it never does, they wait two minutes.
+  void EndRequeueDelay(const std::vector<uint32_t>& jobs, absl::Time until) {
+    hastener_.Add({UpdateJobs{.jobs = jobs, .start_in = kShortestRequeueDelay},
+                   [this, jobs, until](Reply reply) {
+                     const bool failed = std::holds_alternative<Failure>(std::get<Outcome>(reply));
+                     if (failed && absl::Now() < until && commands_.Sleep(absl::Seconds(1))) {
+                       EndRequeueDelay(jobs, until);
+                     }
+                   }});
   }
 
   absl::StatusOr<std::vector<SlurmJob>> Jobs() const {
@@ -103,7 +147,7 @@ class SlurmProvider : public Provider {
       for (const Target& target : std::get<Request>(task.effect).*targets) {
         if (status.ok() && errors->contains(target)) status = errors->at(target);
       }
-      Answer(task, status.ok() ? Outcome(Succeeded{}) : ToFailure(status));
+      Answer(task, ToOutcome(status));
     }
   }
 
@@ -118,7 +162,11 @@ class SlurmProvider : public Provider {
   // Last, so that their threads end before the rest goes.
   Worker node_reader_ = StartWorker();
   Worker job_reader_ = StartWorker();
+  // Before the writer, which gives it work.
+  Worker hastener_ = StartWorker();
   Worker writer_ = StartWorker();
+  Worker submitter_ = StartWorker();
+  Worker reserver_ = StartWorker();
   Worker checker_ = StartWorker();
   Worker installer_ = StartWorker();
   Worker accounts_checker_ = StartWorker();

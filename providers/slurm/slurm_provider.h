@@ -1,5 +1,4 @@
-// Carries out ReadNodes, ReadJobs, UpdateNodes, UpdateJobs, ConfigureSlurm and SyncAccounting with
-// Slurm's own commands, on Slurm 22.05 and later.
+// Carries out the effects on Slurm with its own commands, on Slurm 22.05 and later.
 #pragma once
 
 #include <functional>

@@ -48,15 +48,21 @@ std::string HoldReason(absl::string_view text) {
   return is_clear ? held.reason : "held: " + held.reason;
 }
 
+bool KeepsReason(Action action, const SlurmNode& node) {
+  if (action == Action::kTakeOver && IsSlurmsOwnReason(node.reason)) return false;
+  return action != Action::kHold && MarkedByOthers(node);
+}
+
 bool NeedsChange(Action action, const SlurmNode& node, const std::string& reason) {
   const bool down = node.base == SlurmNode::Base::kDown;
   const bool off = node.power == Power::kPoweringDown ||
                    (node.power == Power::kPoweredDown && !node.busy() && !node.power_up_requested);
   switch (action) {
     case Action::kFence:
+    case Action::kTakeOver:
       // Slurm ends the job of a node that is drained before it is up.
       if (node.allocated() && node.power != Power::kUp) return false;
-      return !MarkedByOthers(node) && (!node.drain || node.reason != reason);
+      return !KeepsReason(action, node) && (!node.drain || node.reason != reason);
     case Action::kUnfence:
       return node.drain && HasOurReason(node);
     case Action::kRelease:
@@ -108,7 +114,7 @@ absl::Status CheckAction(Action action, const SlurmNode& node) {
 
 // Another's reason stays. State=DOWN is refused without one, so there it is given again.
 std::string ReasonFor(Action action, const SlurmNode& node, const std::string& ours) {
-  if (action == Action::kHold || !MarkedByOthers(node)) return ours;
+  if (!KeepsReason(action, node)) return ours;
   const bool sets_down =
       action == Action::kAbandon || action == Action::kLose || action == Action::kRemove;
   return sets_down ? node.reason : "";
@@ -125,6 +131,7 @@ std::vector<std::vector<std::string>> Steps(Action action, size_t nodes,
   const std::string why = absl::StrCat("Reason=\"", reason, "\"");
   switch (action) {
     case Action::kFence:
+    case Action::kTakeOver:
     case Action::kHold:
       return {{"State=DRAIN", why}};
     case Action::kUnfence:
@@ -311,6 +318,34 @@ absl::StatusOr<std::map<uint32_t, absl::Status>> ChangeJobs(const Commands& comm
   const std::string start = delay > 0 ? absl::StrCat("StartTime=now+", delay) : "StartTime=now";
   RETURN_IF_ERROR(UpdateEachJob(commands, to_start, start, errors));
   return errors;
+}
+
+absl::StatusOr<std::vector<uint32_t>> Interrupt(const Commands& commands,
+                                                const InterruptJobs& request) {
+  ASSIGN_OR_RETURN(const std::vector<ListedJob> jobs, ListJobs(commands));
+  std::vector<uint32_t> requeued;
+  absl::Status failure;
+  for (const auto& [job, address, comment] : jobs) {
+    if (job.state != SlurmJob::State::kRunning || std::ranges::count(request.jobs, job.id) == 0 ||
+        std::ranges::count(job.nodes, request.node) == 0) {
+      continue;
+    }
+    Command command{.argv = {"scontrol", "requeue", address}};
+    if (!request.signal.empty()) {
+      command.argv = {"scancel", "--quiet", "--full", "--signal=" + request.signal, address};
+    }
+    const absl::Status status = commands.Run(std::move(command)).status();
+    if (status.ok() && request.signal.empty()) requeued.push_back(job.id);
+    if (absl::StrContains(status.message(), "Unknown job signal")) {
+      return absl::InvalidArgumentError(status.message());
+    }
+    // Slurm's words for --no-requeue, and for an interactive job.
+    const bool stays = absl::StrContains(status.message(), "presently disabled") ||
+                       absl::StrContains(status.message(), "Only batch jobs");
+    if (!stays && !JobMovedOn(status)) failure.Update(status);
+  }
+  RETURN_IF_ERROR(failure);
+  return requeued;
 }
 
 absl::Status SetOnNodes(const Commands& commands, const std::vector<std::string>& nodes,

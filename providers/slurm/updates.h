@@ -16,6 +16,10 @@ absl::StatusOr<std::map<std::string, absl::Status>> ChangeNodes(const Commands& 
 absl::StatusOr<std::map<uint32_t, absl::Status>> ChangeJobs(const Commands& commands,
                                                             const UpdateJobs& update);
 
+// Gives the jobs that it has requeued. Those still have Slurm's delay.
+absl::StatusOr<std::vector<uint32_t>> Interrupt(const Commands& commands,
+                                                const InterruptJobs& request);
+
 // `setting` is one Key=value of `scontrol update`.
 absl::Status SetOnNodes(const Commands& commands, const std::vector<std::string>& nodes,
                         const std::string& setting);

@@ -1,5 +1,6 @@
 #include "providers/slurm/worker.h"
 
+#include <algorithm>
 #include <set>
 
 namespace mgmt::slurm {
@@ -63,7 +64,12 @@ Worker::~Worker() {
 
 void Worker::Add(Task task) {
   const std::lock_guard lock(mutex_);
-  queue_.push_back(std::move(task));
+  const auto* cancel = std::get_if<CancelCheck>(&task.effect);
+  const bool is_urgent = cancel != nullptr && std::ranges::none_of(queue_, [&](const Task& queued) {
+                           const auto* submit = std::get_if<SubmitCheck>(&queued.effect);
+                           return submit != nullptr && submit->check.run() == cancel->run;
+                         });
+  queue_.insert(is_urgent ? queue_.begin() : queue_.end(), std::move(task));
   changed_.notify_one();
 }
 

@@ -27,6 +27,7 @@ class Worker {
   // Waits for the batch in progress, and drops the rest.
   ~Worker();
 
+  // A cancellation goes ahead of the submissions of other runs.
   void Add(Task task);
 
  private:

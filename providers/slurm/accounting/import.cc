@@ -107,6 +107,7 @@ absl::StatusOr<v1::AccountingSpec> Import(const Commands& commands) {
         Describe(id, title, values, section.add_accounts());
         break;
       case Kind::kUser:
+        if (id.name != "root" && IsOwnAssociation(id, local.name)) break;
         Describe(id, title, values, section.add_users());
         break;
       case Kind::kLicense:

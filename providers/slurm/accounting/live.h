@@ -40,6 +40,10 @@ using Wanted = std::function<bool(const std::string& key)>;
 absl::StatusOr<Live> ReadDatabase(const Commands& commands, const std::set<std::string>& clusters,
                                   const Wanted& wanted);
 
+// Whether it is the one under which our checks may run: Slurm's user in the account root.
+bool IsOwnAssociation(const Id& id, const std::string& local);
+
+// Without those of the gate and of maintenance.
 // Beside the properties, those of `all_nodes`, `named_nodes` and `some_cores` that hold.
 absl::StatusOr<Entries> ReadReservations(const Commands& commands);
 

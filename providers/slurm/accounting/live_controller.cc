@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "providers/slurm/accounting/live.h"
 #include "providers/slurm/conf_file.h"
+#include "providers/slurm/listings.h"
+#include "providers/slurm/reservations.h"
 
 namespace mgmt::slurm::accounting {
 namespace {
@@ -20,16 +22,6 @@ absl::StatusOr<std::vector<std::string>> AskController(const Commands& commands,
                                   OneLine(text.status().message(), 300));
   }
   return std::vector<std::string>(absl::StrSplit(*text, '\n', absl::SkipEmpty()));
-}
-
-// Of a line of `scontrol --oneliner`. A comment comes last, so the first of each key counts.
-std::map<std::string, std::string> FieldsOfLine(const std::string& line) {
-  std::map<std::string, std::string> fields;
-  for (const absl::string_view word : absl::StrSplit(line, ' ', absl::SkipEmpty())) {
-    const std::pair<std::string, std::string> field = absl::StrSplit(word, absl::MaxSplits('=', 1));
-    fields.emplace(field.first, field.second == "(null)" ? "" : field.second);
-  }
-  return fields;
 }
 
 }  // namespace
@@ -49,6 +41,11 @@ absl::StatusOr<LocalCluster> ReadLocalCluster(const Commands& commands) {
   return local;
 }
 
+bool IsOwnAssociation(const Id& id, const std::string& local) {
+  return id.kind == Kind::kUser && id.cluster == local && id.under == "root" &&
+         id.partition.empty() && absl::EqualsIgnoreCase(id.name, OwnUserName());
+}
+
 absl::StatusOr<Entries> ReadReservations(const Commands& commands) {
   ASSIGN_OR_RETURN(const std::vector<std::string> lines,
                    AskController(commands, {"scontrol", "--oneliner", "show", "reservations"}));
@@ -57,6 +54,7 @@ absl::StatusOr<Entries> ReadReservations(const Commands& commands) {
     std::map<std::string, std::string> fields = FieldsOfLine(line);
     const std::string name = fields["ReservationName"];
     if (!line.starts_with("ReservationName=" + name + " StartTime=")) continue;
+    if (IsOurReservation(name)) continue;
     Values values = {{"start_time", fields["StartTime"]}, {"end_time", fields["EndTime"]}};
     for (const Property& property : PropertiesOf(Kind::kReservation)) {
       const std::string value = NormalizeListed(property, fields[property.column]);

@@ -156,6 +156,7 @@ class Pruner {
     }
     if (!declared_.prune && !(declared_.purge_qos && id.kind == Kind::kQos)) return false;
     if (id.kind == Kind::kCluster || IsRoot(id) || id == QosId("normal")) return false;
+    if (IsOwnAssociation(id, declared_.local)) return false;
     if (IsOurs(id)) return true;
     if (id.kind == Kind::kQos || id.kind == Kind::kLicense) {
       Keep(id, "other clusters share this slurmdbd; give it `ensure: absent` to remove it");
@@ -179,6 +180,7 @@ class Pruner {
   std::string Protection(const Id& id) const {
     if (id.kind == Kind::kCluster) return "a cluster's job history would go with it";
     if (IsRoot(id) || id == QosId("normal")) return "Slurm needs it";
+    if (IsOwnAssociation(id, declared_.local)) return "the health checks need it";
     if (!id.cluster.empty() && id.cluster != declared_.local) return "it is another cluster's";
     for (const std::string& part : {id.name, id.under, id.partition}) {
       if (!part.empty() && !IsName(part)) return "its name is not safe to give to Slurm";

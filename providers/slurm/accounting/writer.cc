@@ -1,10 +1,6 @@
 #include "providers/slurm/accounting/writer.h"
 
-#include <pwd.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
 #include <future>
 
 #include "absl/strings/ascii.h"
@@ -29,14 +25,6 @@ Command CommandFor(std::vector<std::string> argv, std::string input = "") {
           .env = {{"TZ", "UTC"}},
           .input = std::move(input),
           .timeout = kWritePatience};
-}
-
-std::string OwnUserName() {
-  passwd entry{};
-  passwd* found = nullptr;
-  std::array<char, 16384> buffer{};
-  getpwuid_r(geteuid(), &entry, buffer.data(), buffer.size(), &found);
-  return found == nullptr ? "" : absl::AsciiStrToLower(found->pw_name);
 }
 
 // The QOS that an association may use, which it may have from above.
@@ -173,7 +161,7 @@ absl::Status Writer::Note(const Order& order, const absl::StatusOr<Output>& outp
 }
 
 absl::Status Writer::CreateAssociations(std::vector<Step> steps) {
-  const std::string self = OwnUserName();
+  const std::string self = absl::AsciiStrToLower(OwnUserName());
   if (steps.size() < kSmallestLoad || known_users_.contains(self)) return Load(steps);
   // `load` serves only a caller who is in the database, as Slurm's user seldom is.
   const Id guest{Kind::kUser, steps.front().id.cluster, self, "root"};

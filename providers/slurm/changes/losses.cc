@@ -260,7 +260,10 @@ absl::Status Losses::CheckJobs(const Commands& commands,
   ASSIGN_OR_RETURN(std::vector<ListedJob> listing, ListJobs(commands));
   std::vector<SlurmJob> jobs;
   jobs.reserve(listing.size());
-  for (ListedJob& listed : listing) jobs.push_back(std::move(listed.job));
+  for (ListedJob& listed : listing) {
+    // A check that is lost runs again.
+    if (listed.job.check_run.empty()) jobs.push_back(std::move(listed.job));
+  }
   RETURN_IF_ERROR(CheckKeys(jobs));
   RETURN_IF_ERROR(CheckOpenNodes(nodes));
   return members_change_ ? CheckMembers(commands, jobs) : absl::OkStatus();

@@ -129,7 +129,8 @@ TEST_CASE("Lists are the union with the site's, whose values win") {
   model.protected_nodes = {"n-4", "n-1", "n-2"};
   const std::string text = folder.Render(model);
   for (const char* line :
-       {"SchedulerParameters=defer,SCHED_INTERVAL=30,batch_sched_delay=0,sched_min_interval=0\n",
+       {"SchedulerParameters=defer,SCHED_INTERVAL=30,batch_sched_delay=0,sched_min_interval=0,",
+        "sched_min_interval=0,nohold_on_prolog_fail\n",
         "=enable_configless,idle_on_node_suspend,power_save_interval=1,cloud_reg_addrs\n",
         "PrivateData=jobs,cloud\n", "GresTypes=mps,gpu\n", "DebugFlags=Power,NO_CONF_HASH\n",
         "SuspendExcNodes=g-[1-2]:1,a[1-3]:2,a[5],a[7],n-[1-2],n-[4]\n",

@@ -43,6 +43,8 @@ absl::StatusOr<SharedSnapshot> ReadAfresh(RunningLoop& loop, const std::vector<S
     return absl::AbortedError(
         absl::StrCat(source.type == Source::Type::kInstances
                          ? "cannot list the instances of " + source.scope.project
+                     : source.type == Source::Type::kMaintenance
+                         ? "cannot list the maintenance events of " + source.scope.project
                      : source.type == Source::Type::kSlurmJobs ? "cannot read Slurm's jobs"
                                                                : "cannot read Slurm's nodes",
                      ": ", ended ? ended->view.ReadingOf(source).error : "it takes very long"));

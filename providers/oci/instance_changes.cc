@@ -1,4 +1,6 @@
-// Renaming, tagging and rebooting instances.
+// Renaming, tagging and rebooting instances, and swapping their boot volumes.
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "providers/oci/errors.h"
@@ -8,6 +10,9 @@ namespace mgmt::oci {
 namespace {
 
 constexpr size_t kMaxFreeformTags = 10;
+constexpr char kHostNamespace[] = "ComputeInstanceHostActions";
+constexpr char kHostStatusKey[] = "CustomerReportedHostStatus";
+constexpr char kBadHostStatus[] = "unhealthy";
 
 Call UpdateCall(const Scope& scope, const std::string& id, const Json& details) {
   Call call = InstanceCall("UpdateInstance", scope, id);
@@ -72,6 +77,41 @@ Next Retag(const TagInstance& effect, const std::string& controller_id, const Ht
              }});
 }
 
+Next ExplainHostTag(Failure failure, int) {
+  if (failure.kind == Failure::Kind::kInvalid || failure.kind == Failure::Kind::kNotFound) {
+    absl::StrAppend(&failure.message, "; the tenancy must define the tag ", kHostNamespace, ".",
+                    kHostStatusKey, ", and the IAM policy must allow `use tag-namespaces`");
+  }
+  return failure;
+}
+
+// An update replaces all defined tags, so it holds only for the instance as `seen` shows it.
+Next TagHost(const ReportBadHost& effect, const HttpReply& seen) {
+  const Json instance = ParseJson(seen.body);
+  if (TextOf(instance, "id") != effect.instance_id) return UnreadableReply("GetInstance");
+  Json tags = Member(instance, "definedTags");
+  if (TextOf(Member(tags, kHostNamespace), kHostStatusKey) == kBadHostStatus) return Succeeded{};
+  if (!ToInstance(instance).live()) {
+    return Failure{Failure::Kind::kInvalid, "the instance has ended, so it cannot be tagged"};
+  }
+  if (!tags.is_object()) tags = Json::object();
+  if (!tags[kHostNamespace].is_object()) tags[kHostNamespace] = Json::object();
+  tags[kHostNamespace][kHostStatusKey] = kBadHostStatus;
+  Call call = UpdateCall(effect.scope, effect.instance_id, {{"definedTags", tags}});
+  call.if_match = seen.Header("etag");
+  call.node = effect.node;
+  return Do({std::move(call), Acknowledge, ExplainHostTag});
+}
+
+Next ExplainSwap(Failure failure, const std::string& image) {
+  if (failure.kind == Failure::Kind::kInvalid &&
+      absl::StrContains(absl::AsciiStrToLower(failure.message), "shape")) {
+    failure.message = absl::StrCat("the image is not compatible with the shape (", failure.message,
+                                   "); `mgmt images add-shape` lets an image of yours run on it");
+  }
+  return WithHint(std::move(failure), "check the IAM policy, and that the region has " + image);
+}
+
 }  // namespace
 
 Next Begin(const RenameInstance& effect, Context&) {
@@ -94,6 +134,28 @@ Next Begin(const RebootInstance& effect, Context&) {
   call.retry_token = effect.retry_token;
   call.node = effect.node;
   return Do({std::move(call), Acknowledge});
+}
+
+Next Begin(const ReportBadHost& effect, Context&) {
+  return Do({InstanceCall("GetInstance", effect.scope, effect.instance_id),
+             [effect](const HttpReply& reply) { return TagHost(effect, reply); }});
+}
+
+Next Begin(const SwapBootVolume& effect, Context&) {
+  Json source = {
+      {"sourceType", "image"}, {"imageId", effect.image}, {"isPreserveBootVolumeEnabled", false}};
+  if (effect.size_gb > 0) source["bootVolumeSizeInGBs"] = effect.size_gb;
+  Call call = UpdateCall(effect.scope, effect.instance_id, {{"sourceDetails", source}});
+  call.retry_token = effect.retry_token;
+  call.node = effect.node;
+  return Do({.call = std::move(call),
+             .on_success = [effect](const HttpReply& reply) -> Next {
+               std::string work = reply.Header("opc-work-request-id");
+               if (work.empty()) return FindLatestUpdate(effect.scope, effect.instance_id);
+               return work;
+             },
+             .on_failure = [image = effect.image](const Failure& failure,
+                                                  int) { return ExplainSwap(failure, image); }});
 }
 
 }  // namespace mgmt::oci

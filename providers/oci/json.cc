@@ -39,6 +39,11 @@ int CountOf(const Json& object, const char* key) {
   return static_cast<int>(std::clamp(NumberOf(object, key).value_or(0), 0.0, 1e6));
 }
 
+absl::Time TimeOf(const Json& object, const char* key, absl::Time absent) {
+  absl::Time time;
+  return absl::ParseTime(absl::RFC3339_full, TextOf(object, key), &time, nullptr) ? time : absent;
+}
+
 std::string StateOf(const Json& resource) {
   return absl::AsciiStrToUpper(TextOf(resource, "lifecycleState"));
 }

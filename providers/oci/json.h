@@ -5,6 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "absl/time/time.h"
+
 namespace mgmt::oci {
 
 using Json = nlohmann::json;
@@ -24,6 +26,8 @@ std::string TextOf(const Json& object, const char* key);
 std::optional<double> NumberOf(const Json& object, const char* key);
 // Zero too for a number that is negative. Never more than a million.
 int CountOf(const Json& object, const char* key);
+
+absl::Time TimeOf(const Json& object, const char* key, absl::Time absent);
 
 // The lifecycleState in upper case, because services differ in how they spell it.
 std::string StateOf(const Json& resource);

@@ -1,6 +1,10 @@
 // How each of the cloud's effects begins.
 #pragma once
 
+#include <map>
+#include <string>
+#include <vector>
+
 #include "providers/oci/oci_provider.h"
 #include "providers/oci/shape_catalog.h"
 #include "providers/oci/steps.h"
@@ -30,6 +34,8 @@ inline constexpr char kAdoptedLifetime[] = "adopted";
 struct Context {
   Options options;
   ShapeCatalog shapes;
+  // Of the open maintenance events whose details have been read, by their ids.
+  std::map<Scope, std::map<std::string, std::vector<std::string>>> fault_codes;
 };
 
 Next Begin(const LaunchInstance& effect, Context& context);
@@ -46,6 +52,11 @@ Next Begin(const DescribeOffer& effect, Context& context);
 Next Begin(const RenameInstance& effect, Context& context);
 Next Begin(const TagInstance& effect, Context& context);
 Next Begin(const RebootInstance& effect, Context& context);
+Next Begin(const ReportBadHost& effect, Context& context);
+Next Begin(const SwapBootVolume& effect, Context& context);
+Next Begin(const ReadOperation& effect, Context& context);
+Next Begin(const ListMaintenance& effect, Context& context);
+Next Begin(const MoveMaintenance& effect, Context& context);
 Next Begin(const EnsureScaleSet& effect, Context& context);
 Next Begin(const ReadScaleSet& effect, Context& context);
 Next Begin(const ResizeScaleSet& effect, Context& context);
@@ -90,5 +101,8 @@ Next LocateInstances(const Scope& scope, const std::vector<std::string>& ids, Th
 
 // A LaunchVerdict from the latest work requests of these resources that went on after `since`.
 Next ExplainWork(const Scope& scope, const std::vector<std::string>& resources, absl::Time since);
+
+// The id of the work request of an update whose reply named none.
+Next FindLatestUpdate(const Scope& scope, const std::string& instance_id);
 
 }  // namespace mgmt::oci

@@ -1,9 +1,11 @@
-// OCI accepts a launch at once, and reports a later failure only in a work request.
+// OCI accepts a launch or a swap at once, and reports a later failure only in a work request.
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/text.h"
 #include "providers/oci/errors.h"
 #include "providers/oci/operations.h"
 
@@ -26,11 +28,6 @@ Next NoReason(absl::string_view why) {
 
 Next NoReasonHidden() { return NoReason("its work request is gone, or the IAM policy hides it"); }
 
-absl::Time TimeOf(const Json& object, const char* key, absl::Time absent) {
-  absl::Time time;
-  return absl::ParseTime(absl::RFC3339_full, TextOf(object, key), &time, nullptr) ? time : absent;
-}
-
 // The types of work are not documented, and those that launch differ from one form to the next.
 bool MayLaunch(const Json& request) {
   const std::string type = absl::AsciiStrToLower(TextOf(request, "operationType"));
@@ -39,11 +36,21 @@ bool MayLaunch(const Json& request) {
       [&](const char* word) { return absl::StrContains(type, word); });
 }
 
+Call WorkOfCall(const Scope& scope, const std::string& resource) {
+  return {.operation = "ListWorkRequests",
+          .region = scope.region,
+          .path = "/workRequests",
+          .query = {{"compartmentId", scope.project}, {"resourceId", resource}}};
+}
+
+Call ErrorsCall(const std::string& region, const std::string& request) {
+  return {.operation = "ListWorkRequestErrors",
+          .region = region,
+          .path = absl::StrCat("/workRequests/", UrlEscape(request), "/errors")};
+}
+
 Task<Work> ListWork(const Scope& scope, const std::string& resource, absl::Time since) {
-  const Call call{.operation = "ListWorkRequests",
-                  .region = scope.region,
-                  .path = "/workRequests",
-                  .query = {{"compartmentId", scope.project}, {"resourceId", resource}}};
+  const Call call = WorkOfCall(scope, resource);
   const auto pick = [since](const Json& request) -> std::optional<Work> {
     const absl::Time finished = TimeOf(request, "timeFinished", absl::InfiniteFuture());
     if (!MayLaunch(request) || finished < since - kClockMargin) return std::nullopt;
@@ -64,9 +71,7 @@ Next ReadErrors(const std::string& region, std::vector<std::string> requests,
   const std::string request = requests.front();
   requests.erase(requests.begin());
   return List<Failure>(
-      {.call = {.operation = "ListWorkRequestErrors",
-                .region = region,
-                .path = absl::StrCat("/workRequests/", UrlEscape(request), "/errors")},
+      {.call = ErrorsCall(region, request),
        .pick =
            [](const Json& error) {
              return ClassifyLateError(TextOf(error, "code"), TextOf(error, "message"));
@@ -83,7 +88,57 @@ Next ReadErrors(const std::string& region, std::vector<std::string> requests,
        })});
 }
 
+Next WhyItFailed(const ReadOperation& effect) {
+  const auto failed = [](const std::vector<std::string>& errors) -> Next {
+    return OperationState{.done = true,
+                          .error = errors.empty() ? "OCI gives no reason for the failure"
+                                                  : OneLine(absl::StrJoin(errors, "; "))};
+  };
+  return List<std::string>({.call = ErrorsCall(effect.scope.region, effect.operation_id),
+                            .pick =
+                                [](const Json& error) {
+                                  return absl::StrCat(TextOf(error, "code"), ": ",
+                                                      TextOf(error, "message"));
+                                },
+                            .then = failed,
+                            .on_failure = IfHidden([failed] { return failed({}); })});
+}
+
 }  // namespace
+
+Next FindLatestUpdate(const Scope& scope, const std::string& instance_id) {
+  const auto pick = [](const Json& request) -> std::optional<Work> {
+    const std::string type = absl::AsciiStrToLower(TextOf(request, "operationType"));
+    if (absl::StrContains(type, "launch") || !MayLaunch(request)) return std::nullopt;
+    return Work{TimeOf(request, "timeAccepted", absl::InfinitePast()), TextOf(request, "id")};
+  };
+  // The update has been accepted, whatever becomes of this listing.
+  const auto unknown = [](const Failure&, int) -> Next {
+    return Failure{Failure::Kind::kUnknownOutcome, "OCI shows no work request for the update"};
+  };
+  const auto choose = [unknown](const std::vector<Work>& found) -> Next {
+    if (found.empty()) return unknown({}, 0);
+    return std::ranges::max(found, {}, &Work::accepted).id;
+  };
+  return List<Work>({WorkOfCall(scope, instance_id), pick, choose, unknown});
+}
+
+Next Begin(const ReadOperation& effect, Context&) {
+  const auto judge = [effect](const HttpReply& reply) -> Next {
+    const std::string status = absl::AsciiStrToUpper(TextOf(ParseJson(reply.body), "status"));
+    if (status.empty()) return UnreadableReply("GetWorkRequest");
+    if (status == "FAILED") return WhyItFailed(effect);
+    if (status == "CANCELED") return OperationState{.done = true, .error = "OCI cancelled it"};
+    return OperationState{.done = status == "SUCCEEDED"};
+  };
+  return Do({.call = {.operation = "GetWorkRequest",
+                      .region = effect.scope.region,
+                      .path = "/workRequests/" + UrlEscape(effect.operation_id)},
+             .on_success = judge,
+             .on_failure = [](const Failure& failure, int) -> Next {
+               return WithHint(failure, "the IAM policy must allow `inspect work-requests`");
+             }});
+}
 
 Next ExplainWork(const Scope& scope, const std::vector<std::string>& resources, absl::Time since) {
   std::vector<Task<Work>> listings;

@@ -6,6 +6,7 @@ import { judgeAll, succeeded, urlOf, type Call } from "../judge/judge";
 import { isObject } from "../judge/schema";
 import {
   FULL_SUBNET,
+  IMAGE,
   IMAGE_URL,
   PERMANENT_TYPES,
   STACK_TAGS,
@@ -69,6 +70,17 @@ async function failToBoot(sandbox: Sandbox): Promise<void> {
   await sent(sandbox, "DeleteConsoleHistory");
 }
 
+async function careForHost(sandbox: Sandbox): Promise<void> {
+  const [node = ""] = [...sandbox.addresses().keys()].filter((name) => name.startsWith("network"));
+  const onNode = (...words: string[]) => sandbox.exec("mgmt", ...words, `--nodes=${node}`);
+  onNode("nodes", "boot-volume-swap", `--image=${IMAGE}`, "--size=300");
+  await sent(sandbox, "GetWorkRequest");
+  sandbox.fault("maintenance", `node=${node}`, "fault_id=HPC-1");
+  onNode("maintenance", "start");
+  await sent(sandbox, "UpdateInstanceMaintenanceEvent");
+  onNode("nodes", "tag");
+}
+
 async function runEveryForm(sandbox: Sandbox): Promise<void> {
   const clusters = (...words: string[]) => sandbox.exec("mgmt", "clusters", ...words);
   for (const name of Object.keys(PERMANENT_TYPES)) {
@@ -82,6 +94,7 @@ async function runEveryForm(sandbox: Sandbox): Promise<void> {
   await sent(sandbox, "UpdateInstance");
   sandbox.exec("mgmt", "nodes", "reboot", "--fields=cluster_name=pool-a", "--yes", "--no-wait");
   await sent(sandbox, "InstanceAction");
+  await careForHost(sandbox);
   for (const name of Object.keys(PERMANENT_TYPES)) {
     clusters("delete", `--cluster=${name}-a`, "--yes");
   }

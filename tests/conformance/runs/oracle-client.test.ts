@@ -5,14 +5,18 @@ import { emulatorOperations, neverSeen } from "../judge/coverage";
 import { judgeAll, succeeded, urlOf } from "../judge/judge";
 import { FEDERATION, documentedInstanceActions } from "../judge/operations";
 import { FULL_SUBNET, clusterFile } from "./cluster";
+import { eventually } from "./eventually";
 import { Sandbox } from "./sandbox";
 
 function tourAs(signer: "user" | "instance"): Promise<void> {
-  return Sandbox.with(clusterFile(), ["--no-slurm"], (sandbox) => {
+  return Sandbox.with(clusterFile(), ["--no-slurm"], async (sandbox) => {
+    sandbox.hook("resume", "flex-1");
+    await eventually("flex-1 has its address", () => Boolean(sandbox.addresses().get("flex-1")));
     // Only the client's own calls may count.
     sandbox.command("kill", "mgmtd");
     const earlier = sandbox.calls().length;
     sandbox.fault("subnet-full", `subnet=${FULL_SUBNET}`);
+    sandbox.fault("maintenance", "node=flex-1", "action=TERMINATE", "fault_id=HPC-1");
     const metadataUrl = signer === "instance" ? [sandbox.settings().oci.metadata_url] : [];
     sandbox.runClient("tour.js", ...metadataUrl);
 

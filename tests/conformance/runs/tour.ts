@@ -45,6 +45,28 @@ async function terminate(oci: Clients, instanceId: string): Promise<void> {
   await reaches(oci, instanceId, State.Terminated);
 }
 
+// The one event ends the instance that is there before the tour.
+async function moveMaintenance(oci: Clients): Promise<void> {
+  const { compute } = oci;
+  const { items } = await compute.listInstanceMaintenanceEvents({ compartmentId: COMPARTMENT });
+  assert.ok(items[0]);
+  const named = { instanceMaintenanceEventId: items[0].id };
+  const { instanceMaintenanceEvent, etag } = await compute.getInstanceMaintenanceEvent(named);
+  assert.match(instanceMaintenanceEvent.additionalDetails?.faultDetails ?? "", /HPC-1/);
+  const move = (minutes: number) =>
+    compute.updateInstanceMaintenanceEvent({
+      ...named,
+      ifMatch: etag,
+      updateInstanceMaintenanceEventDetails: {
+        timeWindowStart: new Date(Date.now() + minutes * 60_000),
+      },
+    });
+  await assert.rejects(move(0), { statusCode: 400 });
+  await assert.rejects(move(60 * 24 * 365), { statusCode: 400 });
+  await move(10);
+  await reaches(oci, instanceMaintenanceEvent.instanceId, State.Terminated);
+}
+
 async function readCatalogs({ compute, identity, limits }: Clients): Promise<void> {
   const domains = await identity.listAvailabilityDomains({ compartmentId: COMPARTMENT });
   assert.equal(domains.items[0]?.name, DOMAIN);
@@ -95,6 +117,18 @@ async function update({ compute }: Clients, instanceId: string): Promise<void> {
     items.map(({ displayName }) => displayName),
     ["a new: name"],
   );
+}
+
+async function swapBootVolume({ compute, work }: Clients, instanceId: string): Promise<void> {
+  const sourceDetails = { sourceType: "image", imageId: IMAGE, bootVolumeSizeInGBs: 200 };
+  const { opcWorkRequestId: workRequestId } = await compute.updateInstance({
+    instanceId,
+    updateInstanceDetails: { sourceDetails },
+  });
+  await eventually("the swap is done", async () => {
+    const { workRequest } = await work.getWorkRequest({ workRequestId });
+    return workRequest.status === workModels.WorkRequest.Status.Succeeded;
+  });
 }
 
 async function findAddress({ compute, network }: Clients, instanceId: string): Promise<void> {
@@ -175,9 +209,10 @@ async function failLate(oci: Clients): Promise<void> {
 
 async function tour(metadataUrl: string | undefined): Promise<void> {
   const oci = connect(metadataUrl ? await instancePrincipal(metadataUrl) : apiKey());
+  await moveMaintenance(oci);
   await readCatalogs(oci);
   const instanceId = await launchOnce(oci);
-  for (const step of [update, findAddress, act, readConsole, terminate]) {
+  for (const step of [update, swapBootVolume, findAddress, act, readConsole, terminate]) {
     await step(oci, instanceId);
   }
   await useComputeCluster(oci);

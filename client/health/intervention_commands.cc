@@ -40,7 +40,7 @@ constexpr Wording kWordings[] = {
     {"Would hold", "Held", ""},
     {"Would release", "Released, to pass the gate again:", "Not held:"},
     {"Would admit", "Admitted", "No gate or fault keeps from jobs:"},
-    {"Would tag as unhealthy", "Tagged as unhealthy", ""},
+    {"Would tag as unhealthy:", "Tagged as unhealthy:", ""},
     {"Would resume the repairs of", "Resumed the repairs of", ""}};
 
 absl::StatusOr<v1::Intervened> SendIntervention(const Invocation& invocation,

@@ -140,8 +140,10 @@ absl::Status RunRecommendations(const Invocation& invocation, const RecommendArg
     return absl::OkStatus();
   }
   const std::vector<std::string> lines = PlanLines(found);
-  PrintLine(lines.empty() ? "Nothing to do." : caution.dry_run ? "Would order:" : "Ordered:");
-  for (const std::string& line : lines) PrintLine("  " + line);
+  if (lines.empty()) PrintLine("Nothing to do.");
+  for (const std::string& line : lines) {
+    PrintLine((caution.dry_run ? "Would order: " : "Ordered: ") + line);
+  }
   const std::string others = NodesToGet("investigate", found);
   if (!others.empty()) PrintLine("Left to you, see `mgmt recommendations list`: " + others);
   PrintFreeHosts(found);

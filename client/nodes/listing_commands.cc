@@ -51,8 +51,21 @@ bool WantsNodeSet(const Invocation& invocation, const ListingOptions& options) {
   return options.one_line && !invocation.json && invocation.format != Format::kCsv;
 }
 
+// A table's every row is as wide as its longest cell.
+Grid WithShortLogs(Grid grid) {
+  constexpr size_t kShown = 80;
+  const size_t columns = grid.heading.size();
+  for (size_t column = 0; column < columns; ++column) {
+    if (!absl::EndsWith(grid.heading[column], "_logs")) continue;
+    for (size_t at = column; at < grid.cells.size(); at += columns) {
+      grid.cells[at].remove_prefix(std::max(grid.cells[at].size(), kShown) - kShown);
+    }
+  }
+  return grid;
+}
+
 void PrintListing(const Invocation& invocation, const ListingOptions& options,
-                  const v1::NodeTable& table, const Grid& grid) {
+                  const v1::NodeTable& table, Grid grid) {
   using Style = TableLook::Style;
   const Style style = options.style == "box"    ? Style::kBox
                       : options.style == "none" ? Style::kNone
@@ -66,12 +79,13 @@ void PrintListing(const Invocation& invocation, const ListingOptions& options,
   } else if (WantsNodeSet(invocation, options)) {
     PrintNodeSet(grid);
   } else if (invocation.format == Format::kNode) {
-    PrintRecords(grid, style);
+    PrintRecords(WithShortLogs(std::move(grid)), style);
   } else {
-    PrintGrid(grid, {.style = style,
-                     .heading = !options.no_header,
-                     .width = options.width ? size_t(*options.width) : ScreenOfOutput().width,
-                     .whole = "hostname"});
+    PrintGrid(WithShortLogs(std::move(grid)),
+              {.style = style,
+               .heading = !options.no_header,
+               .width = options.width ? size_t(*options.width) : ScreenOfOutput().width,
+               .whole = "hostname"});
   }
 }
 
@@ -104,9 +118,10 @@ absl::Status ListNodes(const Invocation& invocation, const ListingOptions& optio
   }
   return Watch(options.watching, [&]() -> absl::Status {
     ASSIGN_OR_RETURN(const v1::NodeTable table, QueryNodes(invocation, query));
-    ASSIGN_OR_RETURN(const Grid grid, CellsOf(table));
-    PrintListing(invocation, options, table, grid);
-    if (grid.cells.empty()) std::cerr << "No nodes found.\n";
+    ASSIGN_OR_RETURN(Grid grid, CellsOf(table));
+    const bool none = grid.cells.empty();
+    PrintListing(invocation, options, table, std::move(grid));
+    if (none) std::cerr << "No nodes found.\n";
     return absl::OkStatus();
   });
 }
@@ -126,8 +141,8 @@ absl::Status GetNodes(const Invocation& invocation, const ListingOptions& option
     query.set_columns(invocation.format == Format::kNode ? "EVERY" : "ALL");
   }
   ASSIGN_OR_RETURN(const v1::NodeTable table, QueryNodes(invocation, query));
-  ASSIGN_OR_RETURN(const Grid grid, CellsOf(table));
-  PrintListing(invocation, options, table, grid);
+  ASSIGN_OR_RETURN(Grid grid, CellsOf(table));
+  PrintListing(invocation, options, table, std::move(grid));
   std::cout.flush();
   return table.not_found().empty() ? absl::OkStatus() : absl::NotFoundError(table.not_found());
 }

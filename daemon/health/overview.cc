@@ -43,6 +43,25 @@ std::string WarningsOf(const v1::Care& care) {
   return text;
 }
 
+// At the gate, a check that has yet to be passed does not show how it went before.
+v1::NodeHealth::Result PresentResult(CheckType type, const NodeSubject& node, bool with_log) {
+  v1::NodeHealth::Result result = LastResult(type, node, with_log);
+  if (type == CheckType::kPassive) return result;
+  const v1::Admission& admission = CareOf(node.machine()).admission();
+  const v1::Gate needs = type == CheckType::kActive ? v1::ACTIVE_GATE : v1::FULL_GATE;
+  if (StandingOf(node) == Standing::kAdmission && IsPermanent(node.machine()) &&
+      !admission.passed() && GateOf(node.machine(), node.view()) >= needs &&
+      LastChecked(type, node) < ToTime(admission.since())) {
+    result.Clear();
+    result.set_type(TypeWord(type));
+    result.set_verdict("pending");
+  }
+  if (TestingOf(type, node.machine()).run().empty()) return result;
+  if (result.verdict().empty()) result.set_verdict("pending");
+  result.set_note(result.has_time() ? "it is running again" : "it is running");
+  return result;
+}
+
 const char* RepairWord(const v1::Machine& machine, const View& view) {
   return !IsChecked(machine, view) ? "off" : RepairsByItself(machine, view) ? "auto" : "report";
 }
@@ -154,11 +173,7 @@ absl::StatusOr<v1::HealthView> ViewHealth(const v1::HealthQuery& query, const Sc
     if (!chosen && (node.spec().login() || StandingOf(node) == Standing::kHealthy)) continue;
     v1::NodeHealth& row = *view.add_nodes() = DescribeNode(node);
     for (const CheckType type : kCheckTypes) {
-      v1::NodeHealth::Result result = LastResult(type, node, query.logs());
-      if (type != CheckType::kPassive && !TestingOf(type, node.machine()).run().empty()) {
-        result.set_note(result.verdict().empty() ? "it is running" : "it is running again");
-        if (result.verdict().empty()) result.set_verdict("pending");
-      }
+      v1::NodeHealth::Result result = PresentResult(type, node, query.logs());
       if (!result.verdict().empty()) *row.add_results() = std::move(result);
     }
   }

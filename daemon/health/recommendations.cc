@@ -44,6 +44,10 @@ std::optional<Advice> ForUnconfigured(const NodeSubject& node, absl::Duration pa
       (IsReady(node.machine()) && !unlisted) || node.now() - since < patience) {
     return std::nullopt;
   }
+  // Its set-up is done, and a new slurmd would only end its checks.
+  if (!unlisted && StandingOf(node) == Standing::kAdmission) {
+    return Advice{ActionWord(v1::NO_REMEDY), DescribeCare(node.machine(), node.view()), since};
+  }
   const bool can_be_told =
       node.IsConnected() && MayRunSlurmd(node.machine()) && !node.spec().adopted();
   return Advice{can_be_told ? kReconfigure : ActionWord(v1::NO_REMEDY),

@@ -118,7 +118,8 @@ TEST_CASE("health and status say why each node is out of service, and what comes
           "next: RESET_GPU message: 'it waits for its jobs to end; next: reset the GPUs'");
   GiveCare(site, "GPU-2",
            "admission {since {seconds: 1799999900} message: 'it waits for a partner'} "
-           "single {finished_at {seconds: 1799999950}}");
+           "single {finished_at {seconds: 1799999950}} pair {finished_at {seconds: 1}}");
+  site.Change("GPU-2", "spec {offer {rdma: true}}");
   PutHost(site, "S2", RunText(1799999950, 478.25));
   GiveCare(site, "GPU-10", "findings {check: 'cpu_governor' message: 'it saves power'}");
   GiveCare(site, site.Add("GPU-3").spec().node(), "");
@@ -136,6 +137,7 @@ TEST_CASE("health and status say why each node is out of service, and what comes
   CHECK(faulty.at("since") == "2027-01-15T07:43:20.000Z");
   CHECK(faulty.at("action") == "reset the GPUs");
   CHECK(faulty.at("waits_for") == "it waits for its jobs to end");
+  CHECK(health["nodes"][1].at("results").at(2).at("verdict") == "pending");
   CHECK(health["nodes"][1].at("results").at(1).at("figures").at(0).at("value") == 478.25);
 
   const std::string text = site.Out("health");

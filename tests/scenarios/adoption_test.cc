@@ -88,6 +88,7 @@ TEST_CASE("An adoption disturbs no job, can be repeated, and gives clusters like
   stack.Cut(stack.AddressOf(gpus[1]));
   CheckAdoptRefuses(stack, {"-f", "queues.conf", "--keep=health"}, gpus[1] + ": ssh");
   CHECK(stack.State().at("prologs") == before.at("prologs"));
+  CHECK_CONTAINS(Do(box, "health expected"), "(adopted nodes: off)");
   stack.Cut("");
   stack.AdoptAll();
   const Json adopted = stack.State();
@@ -98,6 +99,7 @@ TEST_CASE("An adoption disturbs no job, can be repeated, and gives clusters like
   stack.AdoptAll();
   CHECK(stack.State() == adopted);
   CHECK(box.Events("Adopted").size() == 4);
+  CHECK_CONTAINS(Do(box, "health expected"), "(adopted nodes: report)");
   CHECK(Do(box, "diff") == "No differences.\n");
   CHECK_CONTAINS(Do(box, "nodes exec --fields cluster_name=old -- echo here"), "(3): ok\nhere");
   CHECK(!RunsHealthProlog(box, {"--gpus=8"}));

@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "daemon/clusters/census.h"
+#include "daemon/rollout/drift.h"
 #include "reconcilers/cluster/roster.h"
 
 namespace mgmt::clusters {
@@ -79,20 +80,15 @@ void CompareSizes(const Census& census, const Snapshot& snapshot, Findings& find
   }
 }
 
-void CompareWithBlueprint(const Census& census, const View& view, Findings& findings) {
+void CompareWithBlueprint(const Census& census, const HostStates::ByMachine& hosts,
+                          const View& view, Findings& findings) {
   const v1::Offer& declared = census.cluster.blueprint().offer();
   for (const v1::Machine* machine : census.total.machines) {
-    const Instance* instance = ListedInstance(*machine, view);
-    if (!instance || IsEnding(*machine)) continue;
-    const auto compare = [&](const char* key, const std::string& wanted,
-                             const std::string& actual) {
-      if (actual.empty() || actual == wanted) return;
-      findings.AddNode(LabelOf(*machine),
-                       {"drift", key, wanted, actual, "of cluster " + machine->spec().cluster()});
-    };
-    compare("image_id", declared.image(), instance->image);
-    compare("shape", declared.shape(), instance->shape);
-    compare("availability_domain", declared.zone(), instance->zone);
+    if (!ListedInstance(*machine, view)) continue;
+    for (const rollout::Drift& drift : rollout::DriftOf(*machine, declared, hosts, view)) {
+      findings.AddNode(LabelOf(*machine), {"drift", drift.field, drift.declared, drift.actual,
+                                           "of cluster " + machine->spec().cluster()});
+    }
   }
 }
 
@@ -161,11 +157,12 @@ absl::StatusOr<v1::DiffResponse> FindDifferences(const Caller& caller, const v1:
   if (caller.parts.slurm) sources.push_back(kSlurmNodes);
   ASSIGN_OR_RETURN(const SharedSnapshot now, ReadAfresh(loop, sources));
   const View& view = now->view;
+  const HostStates::ByMachine hosts = caller.parts.hosts.All();
   Findings findings;
   for (const v1::PermanentCluster* cluster : view.Clusters()) {
     const Census census(*cluster, view);
     CompareSizes(census, *now, findings);
-    CompareWithBlueprint(census, view, findings);
+    CompareWithBlueprint(census, hosts, view, findings);
   }
   view.All<v1::Machine>().ForEach(
       [&](auto&, const v1::Machine& machine) { CompareMachine(machine, view, findings); });

@@ -62,6 +62,15 @@ std::string LastSegment(const std::string& url) {
   return decoded.substr(decoded.rfind('/') + 1);
 }
 
+absl::Status NoteImageEvent(const Caller& caller, const char* reason, const std::string& message) {
+  return caller.parts.loop.Execute(caller.actor, [&](Context& context) {
+    context.Note(reason, message);
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace
+
 absl::StatusOr<v1::Image> FindImage(const std::string& word, const Scope& scope, Provider& cloud) {
   v1::Image named;
   named.set_id(word);
@@ -80,15 +89,6 @@ absl::StatusOr<v1::Image> FindImage(const std::string& word, const Scope& scope,
   return absl::InvalidArgumentError("several images have that name, so give one of " +
                                     absl::StrJoin(ids, ", "));
 }
-
-absl::Status NoteImageEvent(const Caller& caller, const char* reason, const std::string& message) {
-  return caller.parts.loop.Execute(caller.actor, [&](Context& context) {
-    context.Note(reason, message);
-    return absl::OkStatus();
-  });
-}
-
-}  // namespace
 
 absl::StatusOr<v1::ListImagesResponse> ReportImages(const Caller& caller,
                                                     const v1::ListImagesRequest& request) {

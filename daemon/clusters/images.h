@@ -5,6 +5,9 @@
 
 namespace mgmt::clusters {
 
+// By its OCID, which is taken on trust, or by its name among the scope's own images.
+absl::StatusOr<v1::Image> FindImage(const std::string& word, const Scope& scope, Provider& cloud);
+
 absl::StatusOr<v1::ListImagesResponse> ReportImages(const Caller& caller,
                                                     const v1::ListImagesRequest& request);
 absl::StatusOr<v1::ImportImageResponse> BeginImport(const Caller& caller,

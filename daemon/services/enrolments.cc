@@ -30,7 +30,7 @@ class Enrolments::Call : public grpc::ServerUnaryReactor {
       : address(std::move(address)), request(request), response(response), owner_(owner) {}
 
   void End(const absl::Status& status) {
-    if (!status.ok() && !absl::IsUnavailable(status)) {
+    if (!status.ok() && !absl::IsUnavailable(status) && !absl::IsAborted(status)) {
       log::Warn("enrolment refused", {{"address", address}, {"error", status.message()}});
     }
     Finish(ToGrpc(status));

@@ -68,7 +68,7 @@ absl::StatusOr<v1::Rollout> SetRunning(v1::Rollout rollout, const char* reason, 
   const auto waiting = std::ranges::count(rollout.nodes(), Node::WAITING, &Node::state);
   context
       .Note(reason, absl::StrCat(waiting, " node(s) to ", spec.replace() ? "replace" : "swap",
-                                 ", with ", spec.goal().image()))
+                                 spec.undoes() ? "" : ", with " + spec.goal().image()))
       .set_cluster(cluster);
   context.Put(rollout);
   return rollout;

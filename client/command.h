@@ -82,6 +82,7 @@ Subcommands ApplyCommands();
 Subcommands ConfigurationCommands();
 Subcommands NodeCommands();
 Subcommands StatusCommands();
+Subcommands HealthCommands();
 Subcommands EventCommands();
 Subcommands PauseCommands();
 Subcommands BreakerCommands();
@@ -97,9 +98,14 @@ Subcommands InventoryCommands();
 Subcommands AccessCommands();
 Subcommands AdoptCommands();
 Subcommands ImportCommands();
+Subcommands MaintenanceCommands();
 Subcommands UserCommands();
 Subcommands GroupCommands();
 Subcommands ClusterCommands();
+Subcommands RolloutCommands();
+Subcommands RackCommands();
+Subcommands BenchmarkCommands();
+Subcommands SupportCommands();
 
 // Returns the exit code: 0 for success, 1 for failure and 2 for a usage error.
 int RunCommandLine(int argc, char** argv);

@@ -74,12 +74,13 @@ absl::Status RunCommand(const CommandTree& tree, const Subcommand& command, cons
 Subcommands AllCommands() {
   Subcommands all;
   for (const auto group :
-       {StatusCommands,     NodeCommands,   ClusterCommands,       NetworkCommands,
-        ApplyCommands,      ImportCommands, ConfigurationCommands, UserCommands,
-        GroupCommands,      EventCommands,  PauseCommands,         BreakerCommands,
-        TokenCommands,      ExecCommands,   SetupCommands,         RerunCommands,
-        InventoryCommands,  AccessCommands, AdoptCommands,         DatabaseCommands,
-        CompletionCommands, ManCommands}) {
+       {StatusCommands,      HealthCommands,        NodeCommands,       ClusterCommands,
+        MaintenanceCommands, RolloutCommands,       NetworkCommands,    ApplyCommands,
+        ImportCommands,      ConfigurationCommands, UserCommands,       GroupCommands,
+        EventCommands,       PauseCommands,         BreakerCommands,    TokenCommands,
+        ExecCommands,        SetupCommands,         RerunCommands,      InventoryCommands,
+        AccessCommands,      AdoptCommands,         DatabaseCommands,   RackCommands,
+        BenchmarkCommands,   SupportCommands,       CompletionCommands, ManCommands}) {
     for (Subcommand& command : group()) all.push_back(std::move(command));
   }
   return all;

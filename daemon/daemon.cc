@@ -28,9 +28,10 @@ namespace mgmt {
 namespace {
 
 constexpr std::unique_ptr<grpc::Service> (*kUserServices[])(const Parts&) = {
-    MakeClusterService, MakeClustersService, MakeDeclaredService,
-    MakeNodesService,   MakeRemoteService,   MakeAdoptService,
-    MakePeopleService,  MakeStepsService,    MakeImportService,
+    MakeClusterService,  MakeClustersService,    MakeDeclaredService, MakeNodesService,
+    MakeRemoteService,   MakeAdoptService,       MakePeopleService,   MakeStepsService,
+    MakeRolloutsService, MakeMaintenanceService, MakeImportService,   MakeBenchmarksService,
+    MakeHealingService,
 };
 
 class Daemon {

@@ -21,7 +21,7 @@ add_library(proto STATIC ${messages})
 mgmt_compile(proto proto)
 target_link_libraries(proto PUBLIC base)
 
-foreach(name services nodes clusters declared remote adopt steps people import)
+foreach(name services benchmarks upkeep rollouts nodes clusters declared remote adopt steps people import healing)
   generate(stubs ${name} ON)
 endforeach()
 add_library(services STATIC ${stubs})

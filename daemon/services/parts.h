@@ -54,8 +54,12 @@ std::unique_ptr<grpc::Service> MakeClustersService(const Parts& parts);
 std::unique_ptr<grpc::Service> MakeDeclaredService(const Parts& parts);
 std::unique_ptr<grpc::Service> MakeRemoteService(const Parts& parts);
 std::unique_ptr<grpc::Service> MakeAdoptService(const Parts& parts);
+std::unique_ptr<grpc::Service> MakeMaintenanceService(const Parts& parts);
 std::unique_ptr<grpc::Service> MakeImportService(const Parts& parts);
 std::unique_ptr<grpc::Service> MakePeopleService(const Parts& parts);
+std::unique_ptr<grpc::Service> MakeBenchmarksService(const Parts& parts);
 std::unique_ptr<grpc::Service> MakeStepsService(const Parts& parts);
+std::unique_ptr<grpc::Service> MakeHealingService(const Parts& parts);
+std::unique_ptr<grpc::Service> MakeRolloutsService(const Parts& parts);
 
 }  // namespace mgmt

@@ -45,6 +45,8 @@ constexpr BundledView kBundledViews[] = {
     {"racks.json", "racks list"},
     {"events.json", "events --last 10000"},
     {"setup.json", "setup status"},
+    {"health.json", "health"},
+    {"outliers.json", "health outliers"},
     {"recommendations.json", "recommendations list"},
     {"maintenance.json", "maintenance list"},
     {"rollouts.json", "rollout status"},

@@ -64,6 +64,11 @@ struct HealthRig : NodeRig {
     }
   }
 
+  // Passes over what the last stream left unread.
+  void AwaitNewStream() {
+    while (!daemon.AwaitReport().has_hello()) continue;
+  }
+
   // Sends the order and the assignment, as on a new stream, and returns the agent's error.
   std::string Join() {
     progress.reset();

@@ -44,7 +44,7 @@ TEST_CASE("An on-demand node starts slurmd only past its gate, and reports on ea
   INFO("a new agent checks by the stored order while the daemon is away");
   CHECK(Eventually([&] { return rig.Has("root/run/mgmt-agent/verdict"); }));
   rig.daemon.Start();
-  rig.daemon.AwaitHello();
+  rig.AwaitNewStream();
   rig.health.reset();
   CHECK(rig.Join().empty());
   rig.Await([&] { return rig.health.has_value(); });
@@ -96,7 +96,8 @@ TEST_CASE("A reset stops what holds the GPUs, starts it again whatever happens, 
   rig.order.set_round("cut short");
   rig.SendOrder();
   REQUIRE(Eventually([&] { return rig.Text("calls") == stops + reset; }));
-  rig.StartAgent();
+  rig.agent.emplace(rig.Agent(), rig.dir / "agent.log");
+  rig.AwaitNewStream();
   rig.Remove("slow");
   CHECK(rig.Join().empty());
   rig.Await([&] { return rig.health->round() == "cut short"; });

@@ -60,7 +60,7 @@ const std::vector<Operation>& Operations() {
           ComputeClusterOperations, WorkRequestOperations, ConsoleOperations, IdentityOperations,
           LimitOperations, ConfigurationOperations, PoolOperations, ClusterNetworkOperations,
           MemoryClusterOperations, FabricOperations, ImageOperations, ListingOperations,
-          ZoneOperations, RuleOperations}) {
+          ZoneOperations, RuleOperations, MaintenanceOperations}) {
       for (Operation& operation : table()) all.push_back(std::move(operation));
     }
     return all;

@@ -64,6 +64,7 @@ std::vector<Operation> InstanceOperations();
 std::vector<Operation> LaunchOperations();
 std::vector<Operation> LimitOperations();
 std::vector<Operation> ListingOperations();
+std::vector<Operation> MaintenanceOperations();
 std::vector<Operation> MemoryClusterOperations();
 std::vector<Operation> NetworkOperations();
 std::vector<Operation> PoolOperations();

@@ -66,6 +66,7 @@ struct Cloud {
   Table<Image> images;
   Table<Zone> zones;
   Table<Resource> rules;
+  Table<MaintenanceEvent> maintenance_events;
   std::unordered_map<std::string, const Instance*> instance_at_address;
   // By domain and shape.
   std::map<std::pair<std::string, const Shape*>, HostRange> hosts;

@@ -6,6 +6,7 @@
 #include "sandbox/cloud/api.h"
 #include "sandbox/cloud/launch_rules.h"
 #include "sandbox/cloud/lifecycle.h"
+#include "sandbox/cloud/swaps.h"
 
 namespace mgmt::emulator {
 namespace {
@@ -49,8 +50,12 @@ Result ListInstances(Cloud& cloud, const Call& call) {
 Json UpdateSchema() {
   Json schema = ChangeableInstanceFields();
   schema["updateOperationConstraint"] = "=ALLOW_DOWNTIME|AVOID_DOWNTIME";
-  for (const char* name : {"shape", "shapeConfig", "sourceDetails", "platformConfig", "faultDomain",
-                           "launchOptions", "capacityReservationId", "timeMaintenanceRebootDue"}) {
+  schema["sourceDetails"] = Json::parse(R"({
+    "sourceType*": "=image|bootVolume", "imageId": "string", "bootVolumeSizeInGBs": "50..32768",
+    "isPreserveBootVolumeEnabled": "bool", "bootVolumeId": "not-emulated",
+    "kmsKeyId": "not-emulated"})");
+  for (const char* name : {"shape", "shapeConfig", "platformConfig", "faultDomain", "launchOptions",
+                           "capacityReservationId", "timeMaintenanceRebootDue"}) {
     schema[name] = "not-emulated";
   }
   return schema;
@@ -80,8 +85,16 @@ Result UpdateInstance(Cloud& cloud, const Call& call) {
   // Merged tags have the same limits as those of a request.
   Json tags = PickFields(json, {"freeformTags", "definedTags"});
   RETURN_IF_ERROR(Conform(tags, WithNameAndTags("{}")));
+  const Json& source = Section(call.body, "sourceDetails");
+  if (!source.empty()) {
+    if (instance->in_maintenance) return BeingModified(*instance);
+    RETURN_IF_ERROR(CheckSwap(cloud, *instance, source));
+  }
   instance->Store(std::move(json));
-  return Show(*instance);
+  // The reply still has the state from before a swap.
+  Reply reply = Show(*instance);
+  if (!source.empty()) reply.work_request = &BeginSwap(cloud, *instance, source);
+  return reply;
 }
 
 struct PowerAction {
@@ -103,6 +116,7 @@ Result InstanceAction(Cloud& cloud, const Call& call) {
   const PowerAction* action = std::ranges::find(kPowerActions, name, &PowerAction::name);
   if (action == std::end(kPowerActions)) return InvalidParameter("Invalid action ", name);
   ASSIGN_OR_RETURN(Instance* const instance, Changeable(cloud, call));
+  if (instance->in_maintenance) return BeingModified(*instance);
   if (instance->preemptible) {
     return InvalidParameter("A preemptible instance cannot be started, stopped or rebooted");
   }

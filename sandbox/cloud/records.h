@@ -3,6 +3,7 @@
 
 #include <array>
 #include <deque>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -136,10 +137,15 @@ struct Instance : Resource {
   WorkRequest* launch = nullptr;
   // Why a launch that was accepted will fail.
   absl::Status doom;
+  // A maintenance event has stopped it.
+  bool in_maintenance = false;
 
   // The rest belongs to lifecycle.cc. A passing state lasts at least until `not_before`.
   absl::Time not_before;
   bool start_after_stop = false;
+  // The sourceDetails of the boot volume that it gets once it has stopped, or null.
+  Json next_source;
+  std::vector<std::function<void()>> on_settled;
   bool hung = false;
   bool powered = false;
   bool has_disk = false;
@@ -150,6 +156,24 @@ struct Instance : Resource {
 
   bool Ended() const { return state == "TERMINATED"; }
   bool Ending() const { return state == "TERMINATING" || Ended(); }
+};
+
+struct MaintenanceEvent : Resource {
+  Instance* instance = nullptr;
+  // Its instanceAction, and the state that it will end in.
+  std::string action;
+  std::string outcome;
+  bool movable = true;
+  // Whether its success ends the faults of the host's hardware.
+  bool repairs = true;
+  // The latest start, by the cloud's clock.
+  absl::Time due;
+  // When it really begins, which is sooner than it says once it has been brought forward.
+  absl::Time begins;
+  absl::Duration wait_when_moved;
+  absl::Duration duration;
+  bool stopped_it = false;
+  bool ending = false;
 };
 
 // Hosts without end. The lowest free number is given first.

@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "reconcilers/cluster/growth.h"
 #include "reconcilers/cluster/pass.h"
+#include "reconcilers/health/care.h"
 #include "reconcilers/machine/lifecycle.h"
 
 namespace mgmt {
@@ -169,12 +170,14 @@ absl::Status ReleaseCluster(const std::string& name, Context& context) {
   const std::vector<const v1::Machine*> machines = MachinesIn(name, context.view);
   const bool at_rest = std::ranges::all_of(machines, [](const v1::Machine* machine) {
     return !IsEnding(*machine) && machine->status().has_joined_at() &&
-           !machine->spec().has_reboot();
+           !machine->spec().has_reboot() && !IsOutOfService(*machine) &&
+           !CareOf(*machine).has_renewal();
   });
   if (!at_rest || std::cmp_less(machines.size(), Total(WantedSizes(*stored)))) {
     return absl::FailedPreconditionError(
         absl::StrCat("cluster ", name,
-                     " has nodes that start, reboot or end: wait for them, or lower its size"));
+                     " has nodes that start, reboot, end or are out of service: wait for them, "
+                     "admit them, or lower its size"));
   }
   v1::PermanentCluster cluster = *stored;
   cluster.set_intent(v1::PermanentCluster::RELEASE);

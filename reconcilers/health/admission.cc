@@ -63,7 +63,7 @@ void AwaitOpening(v1::Machine& machine, Context& context) {
     if (CareOf(machine).admission().has_testing_since()) {
       context.Await(key);
       if (std::ranges::binary_search(ward.reserved(), node.name) ||
-          (ward.reservation_stale() && node.reserved)) {
+          (ward.reservation_stale() && IsAtGate(node, key.name))) {
         return;
       }
     }

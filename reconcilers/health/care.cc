@@ -108,7 +108,7 @@ std::optional<std::string> ClosureOf(const v1::Machine& machine, const View& vie
   const v1::Care& care = CareOf(machine);
   if (!care.has_admission() || care.admission().passed()) return std::nullopt;
   const std::string& node = machine.spec().node();
-  if (IsAtTests(machine) && view.slurm_nodes.Get(node).reserved &&
+  if (IsAtTests(machine) && IsAtGate(view.slurm_nodes.Get(node), WardOf(machine)) &&
       std::ranges::binary_search(view.All<v1::Ward>().Get(WardOf(machine)).status().reserved(),
                                  node)) {
     return std::nullopt;

@@ -21,6 +21,18 @@ bool BelongsToWard(const v1::CheckRun& run) {
   return run.spec().purpose() < v1::CheckRun::BISECTION;
 }
 
+bool HasLostNode(const v1::CheckRun& run, const View& view) {
+  if (view.ReadingOf(kSlurmJobs).started_at < CreatedAt(run)) return false;
+  bool lost = false;
+  view.slurm_jobs.ForEach([&](const std::string&, const SlurmJob& job) {
+    if (!job.check_run.empty() || job.state == SlurmJob::State::kEnding) return;
+    for (const std::string& node : run.spec().check().nodes()) {
+      lost |= std::ranges::binary_search(job.nodes, node);
+    }
+  });
+  return lost;
+}
+
 std::string ReasonToWithdraw(const v1::CheckRun& run, Context& context) {
   const View& view = context.view;
   const bool started = run.status().has_started_at();
@@ -36,6 +48,7 @@ std::string ReasonToWithdraw(const v1::CheckRun& run, Context& context) {
       return "a user's job waits";
     }
   }
+  if (!started && BelongsToWard(run) && HasLostNode(run, view)) return "a user's job came first";
   // Only a reading after the deadline shows that it has not started.
   if (!started && run.spec().has_start_by() && context.Reached(ToTime(run.spec().start_by())) &&
       (run.status().job() == 0 || context.Fresh(kSlurmJobs, ToTime(run.spec().start_by())))) {

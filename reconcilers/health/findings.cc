@@ -26,7 +26,7 @@ void RecogniseHost(v1::Machine& machine, HostEdit& host, Context& context) {
   care.set_host(name);
   host.AddTenure();
   const absl::Time reported_at = ToTime(host.record().reported_bad_at());
-  if (!host.record().has_reported_bad_at() || reported_at >= CreatedAt(machine)) return;
+  if (!host.record().has_reported_bad_at() || host.record().tenures_size() == 1) return;
   care.set_known_bad(true);
   if (care.has_admission() && IsPermanent(machine))
     care.mutable_admission()->set_least(v1::FULL_GATE);

@@ -27,6 +27,10 @@ inline std::string CheckPartitionOf(const std::string& instance_type) {
 // The reservation that keeps users' jobs off a cluster's nodes while they are tested for admission.
 inline std::string GateReservationOf(const std::string& cluster) { return "mgmt-admit-" + cluster; }
 
+inline bool IsAtGate(const SlurmNode& node, const std::string& cluster) {
+  return node.reservation == GateReservationOf(cluster);
+}
+
 // Such as "reset the GPUs".
 const char* RemedyWords(v1::Remedy remedy);
 

@@ -146,7 +146,8 @@ absl::Status RequestTests(const std::vector<std::string>& machines, const TestRe
       return "has no active checks, which are for permanent nodes with GPUs";
     }
     if (request.pair && !machine.spec().offer().rdma()) return "has no RDMA to test a pair over";
-    if (request.pair && MachinesIn(machine.spec().cluster(), view).size() < 2) {
+    if (request.pair &&
+        Total(WantedSizes(view.All<v1::PermanentCluster>().Get(machine.spec().cluster()))) < 2) {
       return "has no other node in its cluster to test a pair with";
     }
     v1::Care& care = MutableCare(machine);

@@ -19,8 +19,8 @@ constexpr int kDefaultActiveHours = 24;
 constexpr int kDefaultPartnerWaitSeconds = 600;
 constexpr absl::Duration kSingleLimit = absl::Minutes(15);
 constexpr absl::Duration kPairLimit = absl::Minutes(10);
-// The nodes were idle, so a job that has not started by then has lost them to another.
-constexpr absl::Duration kLongestStart = absl::Seconds(45);
+// Behind many waiting jobs, only a pass of backfill starts ours.
+constexpr absl::Duration kLongestStart = absl::Minutes(3);
 // Routine checks spare a node that has just come, take a tenth of the ward, and look this often.
 constexpr absl::Duration kRoutineRest = absl::Minutes(5);
 constexpr int kShareInRoutine = 10;
@@ -126,6 +126,11 @@ class Scheduler {
     const Purpose purpose = is_pair ? *pair : *single;
     const std::string reservation = (is_pair ? care.pair() : care.single()).reservation();
     if (purpose != v1::CheckRun::ROUTINE) context_.Await(kSlurmNodes.key());
+    // Slurm takes a node that is undrained for silent until it has pinged it.
+    if (IsAtTests(*machine) && view_.slurm_nodes.Get(machine->spec().node()).not_responding) {
+      context_.PollAfter(kSlurmNodes, ToTime(care.admission().testing_since()),
+                         absl::Milliseconds(100), absl::Seconds(10));
+    }
     if (!IsFree(*machine, reservation)) return;
     if (purpose == v1::CheckRun::ROUTINE && !MayRunRoutine(*machine)) return;
     std::vector<const v1::Machine**> members = {&machine};
@@ -166,6 +171,11 @@ class Scheduler {
           (IsAtTests(other) && (purpose != v1::CheckRun::ADMISSION || LacksSingle(other, view_)))) {
         continue;
       }
+      // Before 25.11, Slurm refuses a small job across two blocks.
+      if (testing.misses() > 0 && view_.controller().spec().topology() == "block" &&
+          other.status().facts().rack() != machine.status().facts().rack()) {
+        continue;
+      }
       const bool is_fresh = std::ranges::count(testing.failed_with(), other.meta().name()) == 0;
       // The same pair again shows only whether the trouble has passed.
       if (!is_fresh && testing.misses() == 0 && pass_.machines.size() > 2) continue;
@@ -178,6 +188,15 @@ class Scheduler {
     return best;
   }
 
+  bool IsAwayForLong(const v1::Machine& machine) const {
+    const v1::Care& care = CareOf(machine);
+    const SlurmNode& node = view_.slurm_nodes.Get(machine.spec().node());
+    if (!machine.status().has_joined_at() || IsInRun(machine)) return false;
+    return node.allocated() || care.has_repair() || IsHeld(machine, view_) ||
+           !care.has_reported_at() || (node.reserved && !IsAtGate(node, WardOf(machine))) ||
+           (!care.has_admission() && (node.drain || node.base == SlurmNode::Base::kDown));
+  }
+
   void DoWithoutPartner(const v1::Machine*& machine) {
     const v1::Care& care = CareOf(*machine);
     if (!IsAtTests(*machine)) return;
@@ -186,9 +205,7 @@ class Scheduler {
     for (const v1::Machine* other : pass_.machines) {
       if (other == machine || IsEnding(*other)) continue;
       alone = false;
-      one_is_coming |= !other->status().has_joined_at() || IsInRun(*other) ||
-                       (CareOf(*other).has_admission() && !CareOf(*other).has_repair() &&
-                        !IsHeld(*other, view_));
+      one_is_coming |= !IsAwayForLong(*other);
     }
     const int wait = health_.has_partner_wait_seconds() ? health_.partner_wait_seconds()
                                                         : kDefaultPartnerWaitSeconds;
@@ -197,6 +214,7 @@ class Scheduler {
     const absl::Time since =
         std::max(ToTime(care.admission().testing_since()), ToTime(care.single().finished_at()));
     if (!alone && (in_doubt || (one_is_coming && !context_.Reached(since + absl::Seconds(wait))))) {
+      context_.PollAfter(kSlurmNodes, since, absl::Milliseconds(100), absl::Seconds(10));
       return Say(machine, "it waits for an idle node to test a pair with");
     }
     MutableCare(pass_.Edit(machine)).mutable_admission()->set_pair_waived(true);

@@ -15,7 +15,9 @@ bool NeedsReservation(const v1::Machine& machine, const v1::Ward::Status& ward, 
   const v1::Machine::Status& status = machine.status();
   const SlurmNode* node = view.slurm_nodes.Find(machine.spec().node());
   if (!node || status.has_lost_at() || status.has_terminating_at()) return false;
-  if (IsAtTests(machine)) return true;
+  // Slurm 22.05 leaves a job with a partner outside its reservation to the next backfill.
+  const auto& pair = view.All<v1::CheckRun>().Get(CareOf(machine).pair().run());
+  if (IsAtTests(machine) || pair.spec().purpose() == v1::CheckRun::ADMISSION) return true;
   if (!std::ranges::binary_search(ward.reserved(), node->name)) return false;
   const std::optional<std::string> closure =
       IsEnding(machine) ? kLeavingReason : ClosureOf(machine, view);
@@ -52,9 +54,10 @@ void KeepGateReserved(WardPass& pass) {
   }
   const bool fresh = (wanted.empty() && status.reserved().empty()) ||
                      context.Fresh(kSlurmNodes, context.view.slurm_written_at);
-  const bool is_lost = fresh && std::ranges::any_of(status.reserved(), [&](const auto& node) {
-                         return !context.view.slurm_nodes.Get(node).reserved;
-                       });
+  const bool is_lost =
+      fresh && std::ranges::any_of(status.reserved(), [&](const auto& node) {
+        return !IsAtGate(context.view.slurm_nodes.Get(node), pass.ward.meta().name());
+      });
   if (is_lost || !std::ranges::equal(wanted, status.reserved())) status.set_reservation_stale(true);
   // A node counts as outside from before the call that takes it out.
   EraseIf(*status.mutable_reserved(),

@@ -4,10 +4,16 @@
 namespace mgmt::simulation {
 
 void SlurmWorld::MarkReserved() {
-  for (Node* node : order_) node->state.reserved = node->reserved_by_hand;
+  for (Node* node : order_) {
+    node->state.reserved = node->reserved_by_hand;
+    node->state.reservation = node->reserved_by_hand ? "site" : "";
+  }
   for (const auto& [name, reservation] : reservations_) {
     if (clock_() < reservation.start || clock_() >= reservation.end) continue;
-    for (const std::string& node : reservation.nodes) nodes_.at(node).state.reserved = true;
+    for (const std::string& node : reservation.nodes) {
+      nodes_.at(node).state.reserved = true;
+      nodes_.at(node).state.reservation = name;
+    }
   }
 }
 

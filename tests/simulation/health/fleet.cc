@@ -15,6 +15,7 @@ void BeginGpuFleet(World& world, Users& users, v1::Form form, int size,
   const v1::InstanceType type = PermanentType("n", "q");
   world.cloud.hosts = {{"fabric-a", 2 * size}, {"shape-n", 2 * size}};
   world.holds_gate = true;
+  world.allowed_in_repair = std::max(1, size / 5);
   world.Begin({.has_queues = true, .queues = {QueueOf("q", 300, 1200)}, .types = {type}});
   DeclareHealth(world, health);
   v1::PermanentCluster cluster =

@@ -55,11 +55,11 @@ class Month {
     world_.cloud.boot_time = absl::Minutes(12);
     world_.check_time = absl::Minutes(4);
     world_.slurm_tick = absl::Seconds(10);
-    // An administrator's order passes the brakes.
-    world_.holds_brake = !by_hand_;
     v1::HealthSpec health;
     health.set_repair(by_hand_ ? "report" : "auto");
     BeginGpuFleet(world_, users_, v1::COMPUTE_CLUSTER, nodes_, health);
+    // An administrator's order passes the brakes.
+    if (by_hand_) world_.allowed_in_repair = nodes_;
     for (int hour = 0; CountUsable() < nodes_; ++hour) {
       if (hour == 24) return world_.journal.Violation("the cluster did not come up");
       world_.RunFor(absl::Hours(1));

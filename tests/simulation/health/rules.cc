@@ -1,7 +1,6 @@
 // The rules for repair and admission.
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "reconcilers/cluster/roster.h"
 #include "tests/simulation/world.h"
 
 namespace mgmt::simulation {
@@ -46,9 +45,7 @@ void World::CheckRemedy(const CloudWorld::Record& record, v1::Remedy remedy) {
                  timeline.now() - life.serviced_at < absl::Minutes(40);
   }
   most_in_repair = std::max(most_in_repair, in_repair);
-  const auto& cluster =
-      host.snapshot()->view.All<v1::PermanentCluster>().Get(record.instance.cluster);
-  if (holds_brake && in_repair > std::max(1, Total(WantedSizes(cluster)) / 5)) {
+  if (in_repair > allowed_in_repair) {
     journal.Violation(absl::StrCat("the brake did not hold: ", in_repair, " nodes are in repair"));
   }
 }

@@ -1,0 +1,309 @@
+// Admission and the repair ladder, in the simulation's virtual time.
+#include "reconcilers/health/care.h"
+#include "reconcilers/health/requests.h"
+#include "tests/simulation/health/fleet.h"
+#include "tests/support/testing.h"
+
+namespace mgmt::simulation {
+namespace {
+
+using Sickness = Defect::Kind;
+
+struct GpuSite : World {
+  explicit GpuSite(int size, const v1::HealthSpec& health = {}, bool settles = true)
+      : World(1, std::getenv("MGMT_SIMULATION_LOG") != nullptr) {
+    BeginGpuFleet(*this, users, v1::COMPUTE_CLUSTER, size, health);
+    if (settles) Settle();
+  }
+
+  void Wait(absl::Duration span) {
+    RunFor(span);
+    REQUIRE(journal.violation == "");
+  }
+  void Settle() {
+    Wait(absl::Seconds(2));
+    RunUntil([&] { return Unsettled().empty(); }, absl::Hours(2));
+    REQUIRE(journal.violation == "");
+    REQUIRE(Unsettled() == "");
+  }
+  template <typename Request, typename... Arguments>
+  void Ask(Request request, Arguments... arguments) {
+    host.Submit([=](Context& context) { return request(arguments..., context); });
+    Wait(absl::Seconds(2));
+  }
+
+  // Nodes count from zero, in the order of their launches.
+  std::string Id(size_t node) const { return cloud.Live().at(node); }
+  std::vector<std::string> Named(size_t node) const {
+    return {MachineNameOf(cloud.records().at(Id(node)).instance)};
+  }
+  v1::Machine MachineOf(size_t node) const {
+    return *host.snapshot()->view.MachineOfInstance(Id(node));
+  }
+  const SlurmNode& StateOf(size_t node) const {
+    return slurm.nodes().at(MachineOf(node).spec().node()).state;
+  }
+  std::string Story(size_t node) const {
+    return DescribeCare(MachineOf(node), host.snapshot()->view);
+  }
+  // Restarts, resets, reboots and replacements so far.
+  std::vector<int> Remedies() {
+    auto& met = journal.met;
+    return {met["restart_service"], met["reset_gpu"], met["reboot"], met["replace"]};
+  }
+  const SlurmWorld::Job& Start(int size, absl::Duration runtime) {
+    const SlurmWorld::Job& job = slurm.jobs().at(Submit("q", {.size = size, .runtime = runtime}));
+    REQUIRE(RunUntil([&] { return job.state.state == SlurmJob::State::kRunning; }, absl::Hours(1)));
+    return job;
+  }
+
+  Users users{*this};
+};
+
+bool Mentions(const std::string& text, const char* part) { return text.find(part) != text.npos; }
+
+TEST_CASE("A job that waits for new nodes starts only after their gate, through any crash") {
+  GpuSite site(5, {}, false);
+  const uint32_t job = site.Submit("q", {.size = 5, .runtime = absl::Seconds(5)});
+  const bool crashes = GENERATE(false, true);
+  for (int i = 0; crashes && i < 15; ++i) {
+    site.Wait(absl::Seconds(3.3));
+    site.host.Kill();
+    site.host.Start();
+  }
+  site.Settle();
+  CHECK(site.slurm.jobs().at(job).end == SlurmWorld::Job::End::kCompleted);
+  for (size_t node = 0; node < 5; ++node) {
+    CHECK(ToTime(CareOf(site.MachineOf(node)).pair().passed_at()) <
+          site.slurm.jobs().at(job).started_at);
+    CHECK(CareOf(site.MachineOf(node)).pair().has_passed_at());
+  }
+}
+
+TEST_CASE("The ladder climbs no higher than the fault needs") {
+  struct Case {
+    Sickness kind;
+    v1::Remedy cure;
+    std::vector<int> remedies;
+  };
+  const Case each = GENERATE(Case{Sickness::kApplicationXid, v1::REBOOT, {0, 0, 0, 0}},
+                             Case{Sickness::kFabricManager, v1::RESTART_SERVICE, {1, 0, 0, 0}},
+                             Case{Sickness::kFabricManager, v1::REBOOT, {1, 1, 1, 0}},
+                             Case{Sickness::kHungGpu, v1::RESET_GPU, {0, 1, 0, 0}},
+                             Case{Sickness::kOffTheBus, v1::REBOOT, {0, 0, 1, 0}},
+                             Case{Sickness::kHungGpu, v1::REPLACE, {0, 1, 1, 1}});
+  GpuSite site(3);
+  const std::string id = site.Id(0);
+  site.Break(id, each.kind, each.cure);
+  site.Wait(absl::Milliseconds(200));
+  CHECK(site.StateOf(0).drain == (each.kind != Sickness::kApplicationXid));
+  site.Settle();
+  CHECK(site.Remedies() == each.remedies);
+  CHECK(site.cloud.Live().size() == 3);
+  CHECK(site.cloud.records().at(id).reported_bad == (each.cure == v1::REPLACE));
+}
+
+TEST_CASE("A fatal fault goes into the job's comment, and on_fatal decides the rest") {
+  v1::HealthSpec health;
+  health.set_on_fatal(GENERATE("", "signal", "requeue"));
+  GpuSite site(2, health);
+  const SlurmWorld::Job& job = site.Start(2, absl::Hours(3));
+  site.Break(site.Id(0), Sickness::kOffTheBus, v1::REBOOT);
+  site.Wait(absl::Seconds(1));
+  CHECK(Mentions(job.comment, "fatal fault: xid 79"));
+  site.host.Kill();
+  site.host.Start();
+  site.Wait(absl::Hours(1));
+  CHECK(job.requeues == (health.on_fatal() == "requeue"));
+  CHECK(job.signals.size() == (health.on_fatal() == "signal"));
+  CHECK(site.Remedies()[2] == job.requeues);
+}
+
+TEST_CASE("A fault that comes back within a day resumes the ladder, and a later one starts anew") {
+  const int hours = GENERATE(2, 30);
+  v1::HealthSpec health;
+  health.set_active_hours(0);
+  GpuSite site(2, health);
+  for (int time = 0; time < 2; ++time) {
+    site.Break(site.Id(0), Sickness::kHungGpu, v1::RESET_GPU);
+    site.Settle();
+    site.host.Kill();
+    site.timeline.AdvanceTo(site.timeline.now() + absl::Hours(hours));
+    site.host.Start();
+    site.Settle();
+  }
+  CHECK(site.Remedies() == (hours == 2 ? std::vector{0, 1, 1, 0} : std::vector{0, 2, 0, 0}));
+}
+
+TEST_CASE("A bad host that comes back is recognised, and goes again without a reboot") {
+  GpuSite site(3);
+  site.cloud.returning_hosts = {site.cloud.records().at(site.Id(0)).serial};
+  site.Break(site.Id(0), Sickness::kOffTheBus, v1::REPLACE);
+  site.Settle();
+  CHECK(site.host.events["KnownBadHost"] == 1);
+  CHECK(site.Remedies() == std::vector{0, 0, 1, 2});
+}
+
+TEST_CASE(
+    "With no free host a bad node stays drained, holds up no other, and goes when one is free") {
+  GpuSite site(3);
+  site.cloud.hosts["shape-n"] = 3;
+  site.Break(site.Id(0), Sickness::kOffTheBus, v1::REPLACE);
+  site.Wait(absl::Minutes(30));
+  CHECK(site.StateOf(0).drain);
+  CHECK(Mentions(site.Story(0), "no free host"));
+  site.Break(site.Id(1), Sickness::kHungGpu, v1::RESET_GPU);
+  site.Wait(absl::Minutes(30));
+  CHECK(site.Remedies() == std::vector{0, 1, 1, 0});
+  CHECK(!site.StateOf(1).drain);
+  SECTION("A host is free") { site.cloud.hosts["shape-n"] = 4; }
+  SECTION("The site opts in") {
+    v1::HealthSpec health;
+    health.set_replace_without_free_host(true);
+    DeclareHealth(site, health);
+  }
+  site.Settle();
+  CHECK(site.Remedies()[3] == 1);
+}
+
+TEST_CASE("At most a fifth of a cluster is in repair") {
+  GpuSite site(10);
+  site.cloud.boot_time = absl::Minutes(10);
+  for (size_t node = 0; node < 4; ++node) {
+    site.Break(site.Id(node), node < 2 ? Sickness::kOffTheBus : Sickness::kHungGpu, v1::REBOOT);
+  }
+  site.Wait(absl::Minutes(1));
+  CHECK(Mentions(site.Story(3), "at most 2"));
+  site.Settle();
+  CHECK(site.most_in_repair == 2);
+  CHECK(site.Remedies()[2] == 4);
+}
+
+TEST_CASE("The same fault on many nodes stops the ladder until an administrator resumes it") {
+  GpuSite site(10);
+  for (size_t node = 0; node < 4; ++node) site.Break(site.Id(node), Sickness::kHungGpu, v1::REBOOT);
+  site.Wait(absl::Hours(1));
+  CHECK(site.host.events["RepairStopped"] == 1);
+  CHECK(site.Remedies() == std::vector{0, 0, 0, 0});
+  CHECK(site.StateOf(3).drain);
+  site.Ask(ResumeRepairs, std::string("c"));
+  site.Settle();
+  CHECK(site.Remedies() == std::vector{0, 4, 4, 0});
+}
+
+TEST_CASE("A hold, a person's drain, a pause and report-only each keep the ladder off a node") {
+  GpuSite site(2);
+  std::function<void()> release;
+  SECTION("A hold") {
+    site.Ask(HoldMachines, site.Named(0), absl::Hours(2), std::string("a look"));
+    release = [] {};
+  }
+  SECTION("A drain") {
+    site.DrainByHand(site.StateOf(0).name);
+    site.Wait(absl::Seconds(15));
+    release = [&] { site.ResumeByHand(site.StateOf(0).name); };
+  }
+  SECTION("A pause") {
+    site.SetPause(v1::Controller::TERMINATIONS);
+    release = [&] { site.SetPause(v1::Controller::RUNNING); };
+  }
+  SECTION("Report only") {
+    v1::HealthSpec health;
+    health.set_repair("report");
+    DeclareHealth(site, health);
+    release = [&] { site.Ask(OrderRepairs, site.Named(0)); };
+  }
+  site.Break(site.Id(0), Sickness::kHungGpu, v1::RESET_GPU);
+  site.Wait(absl::Hours(1));
+  CHECK(site.StateOf(0).drain);
+  CHECK(site.Remedies() == std::vector{0, 0, 0, 0});
+  release();
+  site.Settle();
+  CHECK(site.Remedies() == std::vector{0, 1, 0, 0});
+}
+
+TEST_CASE("A routine pair test and its retests blame the slow node alone") {
+  GpuSite site(6);
+  const std::string slow = site.Id(GENERATE(0, 3));
+  site.Break(slow, Sickness::kSlowLink, v1::REBOOT);
+  site.Wait(absl::Hours(25));
+  site.Settle();
+  for (const auto& [id, record] : site.cloud.records()) CHECK(record.reboots == (id == slow));
+}
+
+TEST_CASE("Two nodes that fail together, with no third to ask, stay at the gate unharmed") {
+  GpuSite site(2, {}, false);
+  site.Wait(absl::Seconds(3));
+  site.Break(site.Id(0), Sickness::kSlowLink, v1::REPLACE);
+  site.Wait(absl::Hours(3));
+  CHECK(site.Remedies() == std::vector{0, 0, 0, 0});
+  CHECK(site.StateOf(1).reserved);
+  CHECK(Mentions(site.Story(1), "pair_allreduce"));
+  site.Ask(AdmitMachines, site.Named(1));
+  site.Wait(absl::Minutes(1));
+  CHECK((site.StateOf(0).reserved && !site.StateOf(1).reserved));
+}
+
+TEST_CASE(
+    "A repaired node whose partners are all at work goes in without a pair, unless required") {
+  v1::HealthSpec health;
+  health.set_require_pair(GENERATE(false, true));
+  GpuSite site(2, health);
+  const size_t idle = site.Start(1, absl::Hours(2)).state.nodes[0] == site.StateOf(0).name;
+  site.Break(site.Id(idle), Sickness::kHungGpu, v1::RESET_GPU);
+  site.Wait(absl::Minutes(2));
+  CHECK(IsOutOfService(site.MachineOf(idle)) == health.require_pair());
+  site.Settle();
+}
+
+TEST_CASE("A routine check gives way to a user's job") {
+  GpuSite site(1);
+  site.check_time = absl::Minutes(10);
+  REQUIRE(site.RunUntil([&] { return site.StateOf(0).busy(); }, absl::Hours(25)));
+  const absl::Time asked_at = site.timeline.now();
+  CHECK(site.Start(1, absl::Minutes(1)).started_at - asked_at < absl::Seconds(5));
+  CHECK(!CareOf(site.MachineOf(0)).has_repair());
+}
+
+TEST_CASE("A node whose reservation someone deletes is closed again") {
+  GpuSite site(1, {}, false);
+  site.check_time = absl::Minutes(10);
+  REQUIRE(site.RunUntil([&] { return !site.slurm.ListJobs().empty(); }, absl::Hours(1)));
+  site.slurm.DropReservations();
+  site.Wait(absl::Seconds(15));
+  CHECK(site.StateOf(0).reserved);
+  site.Settle();
+}
+
+TEST_CASE("A host that falls silent is rebooted, but not one whose agent alone is cut off") {
+  GpuSite site(2);
+  site.CutOffAgents();
+  site.Wait(absl::Hours(1));
+  CHECK(site.Remedies()[2] == 0);
+  site.slurm.Silence(site.Id(0));
+  site.Submit("q", {.runtime = absl::Minutes(10)});
+  site.Wait(absl::Minutes(15));
+  site.faults.agents_cut_off = false;
+  site.Settle();
+  CHECK(site.Remedies() == std::vector{0, 0, 1, 0});
+}
+
+TEST_CASE("An on-demand node with a fault finishes its job, and is then ended") {
+  World world(1, false);
+  world.Begin({.has_queues = true,
+               .queues = {QueueOf("q", 3600, 600)},
+               .types = {OnDemandType("n", "q", 2, {"a"})}});
+  const uint32_t job = world.Submit("q", {.runtime = absl::Minutes(10)});
+  world.RunFor(absl::Minutes(2));
+  world.Break(world.cloud.Live().at(0), Sickness::kHungGpu, v1::RESET_GPU);
+  world.RunFor(absl::Minutes(5));
+  CHECK(world.slurm.nodes().at("n-1").state.drain);
+  world.RunFor(absl::Minutes(5));
+  CHECK(world.slurm.jobs().at(job).end == SlurmWorld::Job::End::kCompleted);
+  CHECK(world.cloud.Live().empty());
+  CHECK(world.Unsettled() == "");
+  CHECK(world.journal.violation == "");
+}
+
+}  // namespace
+}  // namespace mgmt::simulation

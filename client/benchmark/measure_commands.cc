@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/hostlist.h"
+#include "base/text.h"
 #include "client/benchmark/groups.h"
 #include "client/connection.h"
 #include "client/output.h"
@@ -156,9 +157,9 @@ void PrintRound(const v1::MeasureResponse::Round& round) {
     if (!group.slow()) {
       fine.push_back(group.gb_per_s());
     } else if (group.error().empty()) {
-      slow.push_back(absl::StrFormat("  %s: %.1f GB/s", group.nodes(), group.gb_per_s()));
+      slow.push_back(absl::StrFormat("%s: %.1f GB/s", group.nodes(), group.gb_per_s()));
     } else {
-      slow.push_back(absl::StrCat("  ", group.nodes(), ": ", group.error()));
+      slow.push_back(absl::StrCat(group.nodes(), ": ", group.error()));
     }
   }
   std::string line =
@@ -169,7 +170,7 @@ void PrintRound(const v1::MeasureResponse::Round& round) {
                              : absl::StrFormat(" (%.1f to %.1f GB/s)", least, most);
   }
   PrintLine(absl::StrCat(line, ", ", slow.size(), " slow"));
-  for (const std::string& group : slow) PrintLine(group);
+  for (const std::string& group : slow) std::cout << "  " << OneLine(group, group.size()) << "\n";
   std::cout.flush();
 }
 

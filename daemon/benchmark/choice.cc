@@ -112,9 +112,12 @@ absl::StatusOr<Group> Eligible(const Machines& machines, const v1::MeasureReques
   const size_t needed = std::max(request.count(), 1);
   if (free.size() >= needed) return free;
   if (request.wait() && all.size() >= needed) return open.size() >= needed ? open : all;
-  return absl::FailedPreconditionError(absl::StrCat("too few nodes: of the ", all.size(), ", ",
-                                                    free.size(), " are free, and ", needed,
-                                                    " are needed"));
+  std::vector<std::string> names;
+  for (const v1::Machine* machine : machines) names.push_back(machine->meta().name());
+  const std::string obstacles = Obstacles(names, request, view);
+  return absl::FailedPreconditionError(
+      absl::StrCat("too few nodes: ", free.size(), " of ", all.size(), " are free, and it needs ",
+                   needed, obstacles.empty() ? "" : ". Not free: ", obstacles));
 }
 
 }  // namespace

@@ -73,12 +73,12 @@ async function failToBoot(sandbox: Sandbox): Promise<void> {
 async function careForHost(sandbox: Sandbox): Promise<void> {
   const [node = ""] = [...sandbox.addresses().keys()].filter((name) => name.startsWith("network"));
   const onNode = (...words: string[]) => sandbox.exec("mgmt", ...words, `--nodes=${node}`);
+  onNode("nodes", "tag");
   onNode("nodes", "boot-volume-swap", `--image=${IMAGE}`, "--size=300");
   await sent(sandbox, "GetWorkRequest");
   sandbox.fault("maintenance", `node=${node}`, "fault_id=HPC-1");
   onNode("maintenance", "start");
   await sent(sandbox, "UpdateInstanceMaintenanceEvent");
-  onNode("nodes", "tag");
 }
 
 async function runEveryForm(sandbox: Sandbox): Promise<void> {

@@ -13,6 +13,12 @@ else()
   target_link_libraries(test_main INTERFACE Catch2::Catch2WithMain)
 endif()
 
+# Suites that need only a sandbox mostly wait, so the others are built while those run.
+add_custom_target(sandbox_tests)
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+add_test(NAME build COMMAND nice -n 19 ${CMAKE_COMMAND} --build "${PROJECT_BINARY_DIR}" -j ${cores})
+set_tests_properties(build PROPERTIES FIXTURES_SETUP built COST 1000)
+
 # mgmt_test(NAME FOLDER library... [TAGS tag...]) builds FOLDER's files into the program NAME_test.
 # Each tag becomes a test of its own, so that long waits overlap, and one more runs the rest.
 function(mgmt_test name folder)
@@ -25,8 +31,14 @@ function(mgmt_test name folder)
   foreach(tag IN LISTS arg_TAGS)
     add_test(NAME ${name}_${tag} COMMAND ${name}_test "[${tag}]")
     string(APPEND rest "~[${tag}]")
+    list(APPEND suites ${name}_${tag})
   endforeach()
   add_test(NAME ${name} COMMAND ${name}_test ${rest})
+  if(arg_UNPARSED_ARGUMENTS STREQUAL "fixture")
+    add_dependencies(sandbox_tests ${name}_test)
+  else()
+    set_tests_properties(${name} ${suites} PROPERTIES FIXTURES_REQUIRED built)
+  endif()
 endfunction()
 
 mgmt_test(base base base)
@@ -89,7 +101,7 @@ set_tests_properties(e2e scenarios scenarios_lifecycle scenarios_controls scenar
 
 # Not a test: `./run bench` runs it.
 mgmt_sources(sources bench)
-add_executable(bench ${sources} "${PROJECT_SOURCE_DIR}/cmake/headers.cc")
+add_executable(bench EXCLUDE_FROM_ALL ${sources} "${PROJECT_SOURCE_DIR}/cmake/headers.cc")
 mgmt_compile(bench test)
 target_link_libraries(bench PRIVATE test_main fixture ${MGMT_SHARED_RUNTIME})
 

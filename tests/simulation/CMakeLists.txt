@@ -7,6 +7,8 @@ mgmt_program(simulate "${PROJECT_SOURCE_DIR}/cmake/headers.cc" HEADERS proto USE
 add_test(NAME simulation COMMAND simulate 1 300)
 add_test(NAME simulation_permanent COMMAND simulate --permanent 1 300)
 add_test(NAME simulation_health COMMAND simulate --health 1 200)
+set_tests_properties(simulation simulation_permanent simulation_health
+                     PROPERTIES FIXTURES_REQUIRED built)
 
 # break_rule(NAME FILE FROM TO SYMPTOM [--permanent]) builds the simulation with one safeguard taken
 # out of a copy of FILE. The test passes only if a seed catches that, with the symptom.

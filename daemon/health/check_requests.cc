@@ -4,6 +4,7 @@
 #include <map>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -37,15 +38,17 @@ std::optional<CheckOutcome> FailureSince(absl::Time asked_at, CheckType type,
   const v1::HostRecord& host = HostOf(node.machine(), node.view());
   CheckOutcome result = WithoutResult(type, "failed", "");
   for (const v1::HostRecord::Incident& incident : host.incidents()) {
-    const std::string check = incident.fault().substr(0, incident.fault().find(' '));
+    const std::pair<std::string, std::string> key =
+        absl::StrSplit(incident.fault(), absl::MaxSplits(' ', 1));
     const absl::Time time = ToTime(incident.time());
-    if (time < asked_at || incident.remedy() != v1::NO_REMEDY || TypeOfCheck(check) != type ||
+    if (time < asked_at || incident.remedy() != v1::NO_REMEDY || TypeOfCheck(key.first) != type ||
         (result.has_time() && time != ToTime(result.time()))) {
       continue;
     }
     *result.mutable_time() = incident.time();
     v1::Finding& finding = *result.add_findings();
-    finding.set_check(check);
+    finding.set_check(key.first);
+    finding.set_code(key.second);
     finding.set_severity(v1::Finding::FAULT);
     finding.set_message(incident.message());
   }
@@ -219,7 +222,11 @@ v1::NodeHealth::Result ResultSince(absl::Time asked_at, CheckType type, const No
                         : type == CheckType::kPassive ? RoundSince(asked_at, node)
                                                       : TestSince(asked_at, type, node, with_log);
   if (result.verdict() == "failed") return result;
-  return FailureSince(asked_at, type, node, with_log).value_or(std::move(result));
+  std::optional<CheckOutcome> failure = FailureSince(asked_at, type, node, with_log);
+  if (!failure) return result;
+  // The record has less than the Care, which has a fault only until it is repaired.
+  const bool lasts = Judge(type, node).verdict == Judgement::Verdict::kFailed;
+  return lasts ? LastResult(type, node, with_log) : *std::move(failure);
 }
 
 absl::Status RunChecks(const v1::RunChecksRequest& request, const Parts& parts,

@@ -235,6 +235,14 @@ TEST_CASE("A check that was asked for is answered only by a later result") {
   PutHost(site, "S2", "incidents {time {seconds: 1799999990} fault: 'xid 79'}");
   CHECK(verdict(CheckType::kPassive) == "failed");
   CHECK(verdict(CheckType::kActive) == "pending");
+  // The fault has come ahead of its round.
+  report("round: 'old'");
+  GiveCare(site, "GPU-2", absl::StrCat("findings ", kXid));
+  const Scene scene(site.view, site.now);
+  const NodeSubject node(*site.view.CurrentMachine("GPU-2"), scene);
+  const auto result = healing::ResultSince(asked, CheckType::kPassive, node, false);
+  REQUIRE(result.findings_size() == 1);
+  CHECK(result.findings(0).remedies_size() == 3);
 }
 
 TEST_CASE("Outliers are named against the same shape, and against the host's own past") {

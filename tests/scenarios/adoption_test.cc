@@ -22,6 +22,11 @@ void SupplyProlog(const Sandbox& box, const std::string& node) {
            "/run/root/etc/slurm/prolog.d/true"});
 }
 
+// A new node lacks that script at first, so the job of an active check would fail there.
+void LowerGate(const Sandbox& box) {
+  REQUIRE(box.Apply("health: {types: {default: {admission: passive}}}").exit_code == 0);
+}
+
 void CheckEndsUndisturbed(const Sandbox& box, const std::string& job) {
   EndJob(box, job);
   CHECK(box.JobField(job, "RestartCnt") == "0");
@@ -109,6 +114,7 @@ TEST_CASE("An adoption disturbs no job, can be repeated, and gives clusters like
     CHECK(stack.OnNode(gpus[0], "cat /run/slurmd.pid").out == slurmd);
 
   const Json victim = NodesOf(box, "old").at(1);
+  LowerGate(box);
   Do(box, "clusters add node --cluster old --count 1");
   const Json added = Where(box.LiveInstances(), "/freeformTags/mgmt_type", "default");
   REQUIRE(added.size() == 1);
@@ -138,6 +144,7 @@ TEST_CASE("Undoing an adoption gives the stack back as it was, and it can be ado
   };
   const Json before = stack.State();
   stack.AdoptAll();
+  LowerGate(box);
   // Growing is what changes the pool's template.
   Do(box, "clusters resize --cluster old --count 4");
   Do(box, "nodes terminate --nodes " + stack.NodesIn("compute").back());

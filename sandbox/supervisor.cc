@@ -176,6 +176,11 @@ Reply Supervisor::Answer(const Words& request) {
   return "";
 }
 
+std::string Supervisor::NameInCloud(const std::string& node) {
+  if (machines_ == nullptr || cloud_->FindInstance(node).ok()) return node;
+  return machines_->fleet().InstanceOf(node).value_or(node);
+}
+
 absl::Status Supervisor::SetFault(const Words& request) {
   std::map<std::string, std::string> settings;
   for (size_t index = 2; index < request.size(); ++index) {
@@ -186,6 +191,9 @@ absl::Status Supervisor::SetFault(const Words& request) {
       return absl::InvalidArgumentError(word.substr(0, equals) + " is given twice");
     }
   }
+  for (auto& [key, value] : settings) {
+    if (key == "node" || key == "peer") value = NameInCloud(value);
+  }
   return cloud_->SetFault(request[1], settings);
 }
 
@@ -193,7 +201,7 @@ Reply Supervisor::DescribeMachine(const std::string& node) {
   if (machines_ == nullptr) {
     return absl::FailedPreconditionError("with --no-slurm, instances have no machines");
   }
-  ASSIGN_OR_RETURN(const std::string id, cloud_->FindInstance(node));
+  ASSIGN_OR_RETURN(const std::string id, cloud_->FindInstance(NameInCloud(node)));
   const absl::StatusOr<LocalMachines::Entrance> entrance = machines_->EntranceOf(id);
   RETURN_IF_ERROR(Annotate(entrance.status(), node));
   nlohmann::json description = {{"variables", entrance->variables}};

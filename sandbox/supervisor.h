@@ -33,6 +33,8 @@ class Supervisor {
   // `share FOLDER`, `unit HOST VERB UNIT`, `sibling CLUSTER DIR`, `ACTION DAEMON` and `finish`,
   // which saves the first two's replies for the time after `down`.
   Reply Answer(const Words& request);
+  // A permanent node's instance gets its name in Slurm only some time after it has joined.
+  std::string NameInCloud(const std::string& node);
   absl::Status SetFault(const Words& request);
   // As JSON: the `variables` of the node's machine, and its `keeper` if it has namespaces.
   Reply DescribeMachine(const std::string& node);

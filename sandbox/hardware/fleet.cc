@@ -183,6 +183,13 @@ void Fleet::PowerOff(const emulator::Boot& boot) {
   host.Restart(Until::kReboot);
 }
 
+std::optional<std::string> Fleet::InstanceOf(const std::string& node) {
+  const std::lock_guard lock(mutex_);
+  const Host* host = FindHost(hosts_, node);
+  if (host == nullptr || host->run.node != node) return std::nullopt;
+  return host->boot.instance_id;
+}
+
 std::string Fleet::Answer(const std::vector<std::string>& request) {
   Printed printed{.next = Next::kPassOn};
   const std::lock_guard lock(mutex_);

@@ -28,6 +28,9 @@ class Fleet : public emulator::Hardware {
   void Supervise(const emulator::Boot& boot, std::function<void(bool)> freeze);
   void PowerOff(const emulator::Boot& boot);
 
+  // The id of the running instance that Slurm has under this name, if any.
+  std::optional<std::string> InstanceOf(const std::string& node);
+
   // The reply to a tool's request, both as in shims/protocol.h.
   std::string Answer(const std::vector<std::string>& request);
 

@@ -97,8 +97,9 @@ void PrintLinks(Device gpu) {
   Reading slowest = -kNotSupported;
   for (unsigned link = 0; link < kMostLinks; ++link) {
     const Reading active = Ask<int>("nvmlDeviceGetNvLinkState", gpu, link);
-    // An idle link may be asleep, which only the field tells from being down.
-    if (active < 0 || (active == 0 && AskField(gpu, kLinkStateField, link) <= 0)) continue;
+    if (active == -kInvalidArgument) break;
+    // Only the field tells a link that sleeps from one that is down, and some drivers have only it.
+    if (active <= 0 && AskField(gpu, kLinkStateField, link) <= 0) continue;
     ++links;
     Reading speed = AskField(gpu, kLinkSpeedField, link);
     if (speed <= 0) speed = AskField(gpu, kCommonSpeedField, 0);

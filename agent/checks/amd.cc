@@ -1,6 +1,4 @@
 // AMD's GPUs: the driver's own files where they say enough, which spares starting Python.
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "absl/algorithm/container.h"
@@ -16,10 +14,6 @@ namespace mgmt::agent::checks {
 namespace {
 
 constexpr int kMostAmdErrors = 5;
-
-bool HasDriver(const Host& host, const std::string& gpu) {
-  return access((PciFolder(host.boundary, gpu) + "/driver").c_str(), F_OK) == 0;
-}
 
 // Each block of the GPU has a file that begins "ue: N". Newer drivers name them aca_BLOCK.
 std::optional<int64_t> UncorrectableErrors(const std::string& ras_dir) {
@@ -86,11 +80,11 @@ Findings CheckAmdGpus(const Host& host) {
                              absl::StrCat("expected ", expected, " GPUs, found ", gpus.size())));
   }
   const bool any_driver =
-      absl::c_any_of(gpus, [&](const std::string& gpu) { return HasDriver(host, gpu); });
+      absl::c_any_of(gpus, [&](const std::string& gpu) { return HasDriver(host.boundary, gpu); });
   for (const std::string& gpu : gpus) {
     const std::string name = "GPU " + gpu;
     const std::string ras_dir = PciFolder(host.boundary, gpu) + "/ras";
-    if (HasDriver(host, gpu)) {
+    if (HasDriver(host.boundary, gpu)) {
       JudgeAmdErrors(ras_dir, name, findings);
       JudgeBadPages(ras_dir, name, findings);
     } else if (any_driver) {
@@ -140,15 +134,6 @@ Findings CheckRocminfo(const Host& host) {
     return {};
   }
   return {Found("rocminfo", "", Settling(kNeedsReboot), "rocminfo does not list the GPUs")};
-}
-
-std::string AmdHint(const Host& host) {
-  std::string hint;
-  for (const std::string& gpu : GpusOnBus(host.boundary, "amd")) {
-    absl::StrAppend(&hint, gpu, HasDriver(host, gpu) ? "+" : "-",
-                    ReadValue(PciFolder(host.boundary, gpu) + "/current_link_width"));
-  }
-  return hint;
 }
 
 }  // namespace mgmt::agent::checks

@@ -1,5 +1,7 @@
 #include "agent/checks/host.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <thread>
 
@@ -38,6 +40,7 @@ v1::Finding Found(const std::string& check, const std::string& code, const Verdi
 v1::Finding ToolTrouble(const std::string& check, const absl::Status& status,
                         const Verdict& if_hung) {
   if (absl::IsDeadlineExceeded(status)) return Found(check, "hung", if_hung, status.message());
+  if (absl::IsOutOfRange(status)) return Found(check, kGarbled, kWarning, status.message());
   if (!absl::IsNotFound(status)) return Found(check, "unreadable", kWarning, status.message());
   return Found(check, "no-tool", kWarning,
                absl::StrCat(status.message(), "; install it, or add ", check, " to health.skip"));
@@ -45,9 +48,10 @@ v1::Finding ToolTrouble(const std::string& check, const absl::Status& status,
 
 v1::Finding NotUnderstood(const std::string& check, absl::string_view tool, const Output& output,
                           const Verdict& verdict) {
-  return Found(check, "unreadable", verdict,
-               output.exit_code == 0 ? absl::StrCat("cannot understand the output of ", tool)
-                                     : absl::StrCat(tool, " exited with ", output.exit_code));
+  if (output.exit_code == 0) {
+    return Found(check, kGarbled, verdict, absl::StrCat("cannot understand the output of ", tool));
+  }
+  return Found(check, "unreadable", verdict, absl::StrCat(tool, " exited with ", output.exit_code));
 }
 
 Findings ForEachPart(const std::vector<std::string>& parts,
@@ -91,6 +95,10 @@ double Uptime(const Boundary& boundary) {
 
 std::string PciFolder(const Boundary& boundary, const std::string& address) {
   return absl::StrCat(boundary.sys_dir, "/bus/pci/devices/", address);
+}
+
+bool HasDriver(const Boundary& boundary, const std::string& address) {
+  return access((PciFolder(boundary, address) + "/driver").c_str(), F_OK) == 0;
 }
 
 std::vector<std::string> GpusOnBus(const Boundary& boundary, absl::string_view vendor) {

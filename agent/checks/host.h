@@ -52,6 +52,10 @@ constexpr Verdict Settling(Verdict verdict) { return {v1::Finding::SETTLING, ver
 // The code of a check that waits for what another one reports. It never becomes a fault.
 inline constexpr char kWaiting[] = "waiting";
 
+// The code for output that floods or makes no sense. It is a warning while the tool may only be of
+// a version that we do not know, and a fault once the same probe has understood it.
+inline constexpr char kGarbled[] = "garbled";
+
 v1::Finding Found(const std::string& check, const std::string& code, const Verdict& verdict,
                   absl::string_view message);
 
@@ -79,6 +83,7 @@ double Uptime(const Boundary& boundary);
 // The PCI addresses of a maker's GPUs, sorted. `vendor` is as in the order.
 std::vector<std::string> GpusOnBus(const Boundary& boundary, absl::string_view vendor);
 std::string PciFolder(const Boundary& boundary, const std::string& address);
+bool HasDriver(const Boundary& boundary, const std::string& address);
 
 // These take any text and any JSON. What is absent or of another type is null, empty or nothing.
 nlohmann::json ParseJson(const std::string& text);

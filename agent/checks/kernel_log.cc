@@ -131,6 +131,7 @@ void KernelLog::TakeRecord(absl::string_view record, std::optional<double> now) 
       sequence <= saved_through_) {
     return;
   }
+  if (now && sequence_ >= 0 && sequence > sequence_ + 1) Keep(kLogOverran, *now);
   sequence_ = sequence;
   // What a process writes there never gets the kernel's facility, which is zero.
   if (priority >> 3 == 0) Keep(halves.second, now.value_or(microseconds / 1e6));

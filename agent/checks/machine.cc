@@ -65,6 +65,15 @@ Findings CheckBus(const Host& host) {
   return findings;
 }
 
+std::string GpuHint(const Host& host) {
+  std::string hint;
+  for (const std::string& gpu : GpusOnBus(host.boundary, host.order.gpu_vendor())) {
+    absl::StrAppend(&hint, gpu, HasDriver(host.boundary, gpu) ? "+" : "-",
+                    ReadValue(PciFolder(host.boundary, gpu) + "/current_link_width"));
+  }
+  return hint;
+}
+
 // A virtual machine and a CPU that is offline have no governor.
 Findings CheckGovernor(const Host& host) {
   const std::string dir = host.boundary.sys_dir + "/devices/system/cpu/";

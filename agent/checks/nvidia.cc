@@ -16,6 +16,10 @@ constexpr int kFabricCompleted = 3;
 constexpr double kLeastShareOfSpeed = 0.9;
 constexpr Verdict kNeedsFabricManager{v1::Finding::SETTLING, {v1::RESTART_SERVICE, v1::REBOOT}};
 
+// These speak against the way we ask, and not against the GPU.
+constexpr int kRefusals[] = {nvml::kInvalidArgument, nvml::kNoPermission, nvml::kFunctionNotFound,
+                             nvml::kArgumentVersionMismatch, nvml::kDeprecated};
+
 absl::StatusOr<Output> RunNvml(const Host& host) {
   const std::string path = host.boundary.state_dir + "/mgmt-nvml";
   if (ReadFile(path).value_or("") != nvml::Program()) {
@@ -125,7 +129,7 @@ class GpuJudge {
   std::optional<int64_t> Read(const char* check, const char* key) {
     const std::optional<int64_t> value = NumberOf(At(gpu_, {key}));
     if (value >= 0) return value;
-    if (!value || value == -nvml::kNoPermission) {
+    if (!value || absl::c_linear_search(kRefusals, -*value)) {
       Unread(check, key);
     } else if (value != -nvml::kNotSupported) {
       findings_.push_back(FromNvmlError(check, name_, *value));

@@ -15,14 +15,19 @@
 namespace mgmt::agent::checks {
 namespace {
 
-// dcgmi cuts a reason into pieces, and keeps them beside the state that it explains.
+// Reasons that healthy nodes give, or that another check judges by the shape and the site's
+// settings. IMEX is down whenever no job has a domain, any busy GPU meets its power limit, and a
+// link that was never wired counts as down.
+constexpr const char* kIgnoredReasons[] = {"imex", "power violation", "is currently down", "xid "};
+
+// dcgmi cuts a reason into pieces at its spaces, and keeps them beside the state.
 void CollectReasons(const nlohmann::json& node, const std::string& state, int depth,
                     std::vector<std::string>& reasons) {
   if (!node.is_structured() || depth > 16) return;
   const nlohmann::json& pieces = At(node, {"overflow"});
   if (TextOf(At(node, {"value"})) == state && pieces.is_array()) {
     std::string& reason = reasons.emplace_back();
-    for (const nlohmann::json& piece : pieces) reason += TextOf(piece);
+    for (const nlohmann::json& piece : pieces) absl::StrAppend(&reason, TextOf(piece), " ");
   }
   for (const nlohmann::json& child : node) CollectReasons(child, state, depth + 1, reasons);
 }
@@ -91,13 +96,14 @@ Findings CheckDcgm(const Host& host) {
   std::vector<std::string> reasons;
   CollectReasons(answer, state, 0, reasons);
   if (reasons.empty()) return {Found("dcgm", "warning", kWarning, "DCGM says " + state)};
-  // An IMEX domain is down whenever no job has one.
   std::erase_if(reasons, [](const std::string& reason) {
-    return absl::StrContains(absl::AsciiStrToLower(reason), "imex");
+    const std::string text = absl::AsciiStrToLower(reason);
+    return absl::c_any_of(kIgnoredReasons,
+                          [&](const char* words) { return absl::StrContains(text, words); });
   });
   if (reasons.empty()) return {};
   return {Found("dcgm", absl::AsciiStrToLower(state), state == "Failure" ? kNeedsReboot : kWarning,
-                "DCGM: " + reasons.front())};
+                absl::StrCat("DCGM: ", absl::StripAsciiWhitespace(reasons.front())))};
 }
 
 Findings CheckGpuBandwidth(const Host& host) {

@@ -49,7 +49,8 @@ void AddGpuProbes(const v1::HealthOrder& order, Plan& plan) {
   const bool nvidia = order.gpu_vendor() == "nvidia";
   const bool amd = order.gpu_vendor() == "amd";
 
-  Probe nvml = plan.Costly(CheckNvml, 1);
+  // Starting NVML attaches every GPU, which is dear. Most of its faults announce themselves sooner.
+  Probe nvml = plan.Costly(CheckNvml, 5, GpuHint);
   nvml.follows = Part::kGpus;
   plan.Add("nvml",
            {{"gpu_count", nvidia},
@@ -69,8 +70,8 @@ void AddGpuProbes(const v1::HealthOrder& order, Plan& plan) {
   plan.Add("amdgpu", {{"gpu_count", amd}, {"ecc", amd}, {"bad_pages", amd}},
            plan.Cheap(CheckAmdGpus, Part::kGpus));
   plan.Add("amd-smi", {{"gpu_pcie", amd && expected.pcie_width() > 0}},
-           plan.Costly(CheckAmdPcie, 60, AmdHint));
-  plan.Add("rocminfo", {{"rocminfo", amd}}, plan.Costly(CheckRocminfo, 60, AmdHint));
+           plan.Costly(CheckAmdPcie, 60, GpuHint));
+  plan.Add("rocminfo", {{"rocminfo", amd}}, plan.Costly(CheckRocminfo, 60, GpuHint));
 
   Probe xids = plan.Cheap(CheckXids, Part::kGpus);
   xids.looks_twice = false;
@@ -98,6 +99,7 @@ void AddSiteProbes(const v1::HealthOrder& order, Plan& plan) {
   nhc.looks_twice = false;
   nhc.quotes = true;
   nhc.limit = absl::Minutes(4);
+  nhc.if_hung = kDrain;
   plan.Add("nhc", {{"nhc", true}}, nhc);
   for (v1::OwnCheck check : order.checks()) {
     if (check.timeout_seconds() <= 0) check.set_timeout_seconds(60);
@@ -106,7 +108,8 @@ void AddSiteProbes(const v1::HealthOrder& order, Plan& plan) {
               .every = SecondsOr(check.interval_seconds(), Interval(order)),
               .looks_twice = false,
               .quotes = true,
-              .limit = absl::Minutes(1) + 2 * absl::Seconds(check.timeout_seconds())});
+              .limit = absl::Minutes(1) + 2 * absl::Seconds(check.timeout_seconds()),
+              .if_hung = check.on_failure() == "warn" ? kWarning : kDrain});
   }
 }
 

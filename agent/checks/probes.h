@@ -30,6 +30,7 @@ struct Probe {
   bool quotes = false;
   // After this long it counts as hung inside the kernel.
   absl::Duration limit = absl::Minutes(1);
+  Verdict if_hung = kNeedsReboot;
 };
 
 absl::Duration Interval(const v1::HealthOrder& order);
@@ -48,7 +49,6 @@ Findings CheckGpuBandwidth(const Host& host);
 Findings CheckAmdGpus(const Host& host);
 Findings CheckAmdPcie(const Host& host);
 Findings CheckRocminfo(const Host& host);
-std::string AmdHint(const Host& host);
 
 // xids.cc
 Findings CheckXids(const Host& host);
@@ -64,6 +64,7 @@ std::string NicHint(const Host& host);
 
 // machine.cc
 Findings CheckBus(const Host& host);
+std::string GpuHint(const Host& host);
 Findings CheckGovernor(const Host& host);
 Findings CheckNvmeCount(const Host& host);
 Findings CheckNvmeHealth(const Host& host);

@@ -135,9 +135,11 @@ Findings CheckPorts(const Host& host) {
   Findings findings;
   const auto& nics = host.order.expected().rdma_nics();
   const auto is_there = [&](const std::string& nic) { return !PortState(host, nic).empty(); };
-  // With none at all it is the image that lacks a driver.
-  if (absl::c_none_of(nics, is_there)) {
-    return {Found("rdma_link", "driver", Settling(kNeedsReboot), "there is no RDMA NIC")};
+  // Cards fail one at a time. This is an image that lacks a driver, or names the NICs otherwise.
+  if (2 * absl::c_count_if(nics, is_there) < nics.size()) {
+    return {
+        Found("rdma_link", "driver", Settling(kNeedsReboot),
+              "most RDMA NICs are not there; see to the driver, or to rdma_nics in health.shapes")};
   }
   for (const std::string& nic : nics) {
     if (!is_there(nic)) {
@@ -194,7 +196,7 @@ Findings CheckLinkFlaps(const Host& host) {
 // Unlike syslog, the journal knows who wrote a line.
 Findings CheckWpaFlaps(const Host& host) {
   const absl::StatusOr<Output> output =
-      host.Tool({"journalctl", "-b", "-q", "-o", "short-monotonic", "-n", "5000",
+      host.Tool({"journalctl", "-b", "-q", "-o", "short-monotonic", "-n", "2000",
                  "_COMM=wpa_supplicant", "_UID=0"});
   if (!output.ok()) return {ToolTrouble("rdma_flap", output.status())};
   if (output->exit_code != 0) return {NotUnderstood("rdma_flap", "journalctl", *output)};

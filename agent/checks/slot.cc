@@ -13,16 +13,19 @@ constexpr absl::Duration kSecondLookAfter = absl::Milliseconds(250);
 
 bool IsSettling(const v1::Finding& finding) { return finding.severity() == v1::Finding::SETTLING; }
 
-// These are wrong for a moment on a healthy host too: as an interface authenticates again, and
-// after the fabric manager has started, without which no CUDA program runs.
-bool Lapses(const v1::Finding& finding) {
-  return finding.check() == "wpa_auth" || finding.check() == "fabric_manager" ||
-         finding.check() == "gpu_bandwidth";
+// For how many of a tool's time limits it may be wrong on a healthy host too: as an interface
+// authenticates again, as the fabric comes up after a reset, and as the cloud's agent restarts.
+int Patience(const v1::Finding& finding) {
+  const std::string& check = finding.check();
+  if (check == "oca_state") return 15;
+  return check == "wpa_auth" || check == "fabric_manager" || check == "gpu_bandwidth" ||
+         FaultKey(finding) == "nvlink down";
 }
 
 }  // namespace
 
 void Slot::Renew(const Probe& probe, const Host& host) {
+  has_understood_ = has_understood_ && probe.checks == probe_.checks;
   probe_ = probe;
   interval_ = Interval(host.order);
   grace_ = absl::Seconds(host.boundary.tool_seconds);
@@ -62,11 +65,16 @@ bool Slot::Take(Outcome outcome) {
 void Slot::TakeHang() {
   const std::string& check = probe_.checks.front();
   std::erase_if(findings_, [](const v1::Finding& finding) { return finding.code() == "hung"; });
-  findings_.push_back(Found(check, "hung", kNeedsReboot, "the check hangs in the kernel"));
+  findings_.push_back(Found(check, "hung", probe_.if_hung, "the check hangs in the kernel"));
   run_due_ = absl::InfinitePast();
 }
 
 void Slot::Settle(Findings& findings, const Outcome& outcome) {
+  has_understood_ = has_understood_ || (findings.empty() && outcome.uptime >= kBootSeconds);
+  for (v1::Finding& finding : findings) {
+    if (!has_understood_ || finding.code() != kGarbled || !finding.remedies().empty()) continue;
+    finding = Found(finding.check(), kGarbled, kNeedsReboot, finding.message());
+  }
   const bool unsettled = absl::c_any_of(findings, IsSettling);
   unsettled_since_ = unsettled ? std::min(unsettled_since_, outcome.ended) : absl::InfiniteFuture();
   const bool booting = !has_passed_ && outcome.uptime < kBootSeconds;
@@ -75,7 +83,7 @@ void Slot::Settle(Findings& findings, const Outcome& outcome) {
     if (!IsSettling(finding) || booting) continue;
     if (finding.code() == kWaiting) {
       finding.set_severity(v1::Finding::WARNING);
-    } else if (!Lapses(finding) || outcome.ended >= unsettled_since_ + grace_) {
+    } else if (outcome.ended >= unsettled_since_ + Patience(finding) * grace_) {
       finding.set_severity(v1::Finding::FAULT);
     }
   }

@@ -54,6 +54,8 @@ class Slot {
   absl::Time run_due_;
   // Once all has been well, the boot excuses nothing.
   bool has_passed_ = false;
+  // Whether a run after the boot has had no finding.
+  bool has_understood_ = false;
   bool is_second_look_ = false;
   absl::Time unsettled_since_ = absl::InfiniteFuture();
 };

@@ -99,7 +99,12 @@ absl::StatusOr<Output> RunTool(const Command& command, const std::stop_token& st
   const std::string name = std::filesystem::path(command.argv.at(0)).filename();
   const absl::Status hung = absl::DeadlineExceededError(
       absl::StrCat(name, " gave no answer within ", absl::FormatDuration(command.timeout)));
-  if (stop.stop_requested() || survivors.Has(command)) return hung;
+  // The last one may only be waiting for a busy driver, so it gets this run's time too.
+  const absl::Time deadline = absl::Now() + command.timeout;
+  const auto may_go_on = [&] { return stop.stop_requested() || !survivors.Has(command); };
+  if (!PollUntil(deadline, may_go_on) || stop.stop_requested()) return hung;
+  Command timed = command;
+  timed.timeout = deadline - absl::Now();
   std::stop_source end;
   const std::stop_callback forward(stop, [&] { end.request_stop(); });
   Output output;
@@ -113,7 +118,7 @@ absl::StatusOr<Output> RunTool(const Command& command, const std::stop_token& st
   const Watcher watcher{.out = std::bind_front(keep, &output.out),
                         .err = std::bind_front(keep, &output.err),
                         .started = [&](pid_t pid) { child = pid; }};
-  ASSIGN_OR_RETURN(const std::optional<int> code, RunWatched(command, watcher, end.get_token()));
+  ASSIGN_OR_RETURN(const std::optional<int> code, RunWatched(timed, watcher, end.get_token()));
   if (!code) survivors.Await(command, child);
   if (flooded) {
     return absl::OutOfRangeError(absl::StrCat(name, " printed more than ", limit, " bytes"));

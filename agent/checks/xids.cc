@@ -1,5 +1,7 @@
 #include "agent/checks/xids.h"
 
+#include <charconv>
+
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -17,7 +19,7 @@ struct XidClass {
   const char* meaning;
 };
 
-// Every Xid for which the catalogue asks more than to restart the application, and the common rest.
+// Every Xid for which the catalogue asks for a reset or a reboot, and the common rest.
 constexpr XidClass kXidClasses[] = {
     {13, kWarning, "an application's exception"},
     {31, kWarning, "an application's page fault"},
@@ -89,6 +91,16 @@ KernelEvent GpuEvent(absl::string_view device, const std::string& code, const Ve
   return {.device = std::string(device), .finding = Found("xid", code, verdict, message)};
 }
 
+// The catalogue ignores two causes of a lost link. `end` is like " XC0 i0 Link 04 (0x026485c6 ...".
+bool IsHarmlessLinkLoss(absl::string_view end) {
+  const size_t start = end.find("0x");
+  uint32_t interrupt = 0;
+  if (start == absl::string_view::npos) return false;
+  std::from_chars(end.data() + start + 2, end.data() + end.size(), interrupt, 16);
+  const uint32_t cause = interrupt >> 20 & 0x3f;
+  return cause == 0x26 || cause == 0x28;
+}
+
 // A process's name may come early in `details`, so only its end is believed.
 KernelEvent ClassXid(absl::string_view device, int xid, absl::string_view details) {
   const auto event = [&](const Verdict& verdict, absl::string_view meaning) {
@@ -98,7 +110,8 @@ KernelEvent ClassXid(absl::string_view device, int xid, absl::string_view detail
   };
   if (xid >= 144 && xid <= 150) {
     const absl::string_view before = details.substr(0, details.rfind(" XC"));
-    return absl::EndsWith(absl::StripTrailingAsciiWhitespace(before), " Fatal")
+    return absl::EndsWith(absl::StripTrailingAsciiWhitespace(before), " Fatal") &&
+                   !(xid == 149 && IsHarmlessLinkLoss(details.substr(before.size())))
                ? event(Fatal(kBadGpu), "a fatal NVLink error")
                : event(kWarning, "an NVLink error that is not fatal");
   }
@@ -116,9 +129,10 @@ KernelEvent ClassXid(absl::string_view device, int xid, absl::string_view detail
   return event(kWarning, "");
 }
 
-// `text` goes on as "0000:9b:00): 119, ...".
+// `text` goes on as "0000:9b:00): 119, ...", or with MIG as "0000:9b:00 GPU-I:05 GPU-CI:00): 94".
 std::optional<KernelEvent> ParseXid(absl::string_view text, bool of_switch) {
   const absl::string_view device = TakeRun(text, kAddressCharacters);
+  if (absl::ConsumePrefix(&text, " GPU-I:")) TakeRun(text, " GPUCI-:0123456789");
   int xid = 0;
   if (device.size() > 20 || !absl::ConsumePrefix(&text, "): ") ||
       !absl::SimpleAtoi(TakeRun(text, kDigits), &xid)) {
@@ -154,7 +168,11 @@ std::optional<KernelEvent> ParseAmd(absl::string_view text) {
 
 // Every pattern starts at the first character, and is longer than a process's name can be.
 std::optional<KernelEvent> ParseKernelMessage(absl::string_view text) {
-  text = absl::StripTrailingAsciiWhitespace(text);
+  if (text == kLogOverran) {
+    return GpuEvent("", "overrun", kWarning, "the kernel's log overran, so an Xid may be lost");
+  }
+  // The log escapes a line break that a driver's message ends with.
+  text = absl::StripSuffix(absl::StripTrailingAsciiWhitespace(text), "\\x0a");
   if (absl::ConsumePrefix(&text, "NVRM: Xid (PCI:")) return ParseXid(text, /*of_switch=*/false);
   if (absl::ConsumePrefix(&text, "nvidia-nvswitch")) {
     TakeRun(text, kDigits);

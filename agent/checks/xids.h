@@ -12,6 +12,9 @@ namespace mgmt::agent::checks {
 // A warning ends after this long without a repeat.
 inline constexpr double kWarningsLastSeconds = 24 * 60 * 60;
 
+// Stands in for records that were overwritten before they were read.
+inline constexpr char kLogOverran[] = "mgmt: some records are lost";
+
 struct KernelEvent {
   Part part = Part::kGpus;
   // A PCI address, or the name of an interface whose link went down.

@@ -110,12 +110,12 @@ TEST_CASE("NVML is read by a process of its own, whose hang is a fault and holds
   setenv("LD_LIBRARY_PATH", MGMT_BIN_DIR "/../tests/nvml", 1);
   setenv("TEST_NVML_HANG", (node.dir / "hang").c_str(), 1);
   node.host.boundary.tool_seconds = 1;
-  node.host.order.set_interval_seconds(1);
   node.host.order.set_gpu_vendor("nvidia");
   node.expected().set_pcie_width(16);
   Only(node.host.order, {"gpu_count", "gpu_pcie", "ecc"});
-  const auto says = [](const Checker& checker, const std::string& message) {
+  const auto says = [](Checker& checker, const std::string& message) {
     return Eventually([&] {
+      checker.RunAll();
       const Findings findings = checker.results().findings;
       return findings.size() == 1 && IsFault(findings[0]) && findings[0].message() == message;
     });
@@ -181,10 +181,11 @@ struct TimedSlot {
     slot.Renew({.checks = {name}, .every = absl::Hours(1)}, {});
   }
 
-  std::string At(int seconds, bool is_wrong) {
+  std::string At(int seconds, bool is_wrong, const std::string& code = "",
+                 const Verdict& verdict = Settling(kNeedsReboot)) {
     const absl::Time now = absl::FromUnixSeconds(seconds);
     Outcome outcome{.findings = Findings(), .uptime = 1.0 * seconds, .started = now, .ended = now};
-    if (is_wrong) outcome.findings->push_back(Found(check, "", Settling(kNeedsReboot), "wrong"));
+    if (is_wrong) outcome.findings->push_back(Found(check, code, verdict, "wrong"));
     return slot.Take(outcome) ? Brief(slot.findings()) : "looks again";
   }
 
@@ -211,6 +212,22 @@ TEST_CASE("One bad answer is no fault, and the boot excuses nothing that has bee
   CHECK(timed.At(201, false) == "");
   CHECK(timed.At(300, true) == "looks again");
   CHECK(timed.At(301, true) == "rdma_link FAULT REBOOT");
+}
+
+TEST_CASE("Garbled output warns of a tool that was never understood, and else is a fault") {
+  TimedSlot timed("nvme");
+  CHECK(timed.At(100, false) == "");
+  CHECK(timed.At(5000, true, kGarbled, kWarning) == "nvme garbled WARNING");
+  CHECK(timed.At(6000, false) == "");
+  CHECK(timed.At(7000, true, kGarbled, kWarning) == "looks again");
+  CHECK(timed.At(7001, true, kGarbled, kWarning) == "nvme garbled FAULT REBOOT");
+}
+
+TEST_CASE("The cloud's agent has time to restart") {
+  TimedSlot timed("oca_state");
+  CHECK(timed.At(5000, true) == "oca_state SETTLING REBOOT");
+  CHECK(timed.At(5299, true) == "oca_state SETTLING REBOOT");
+  CHECK(timed.At(5300, true) == "looks again");
 }
 
 TEST_CASE("An interface has time to authenticate again") {

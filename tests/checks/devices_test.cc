@@ -62,6 +62,9 @@ TEST_CASE("NICs are checked once the cloud's agent has configured them") {
         "rdma_addresses SETTLING REBOOT; rdma_link down SETTLING REBOOT REPLACE; "
         "rdma_link missing SETTLING REBOOT REPLACE");
 
+  for (const char* nic : {"mlx5_3", "mlx5_4"}) node.expected().add_rdma_nics(nic);
+  CHECK(Brief(CheckPorts(node.host)) == "rdma_link driver SETTLING REBOOT");
+
   node.host.order.set_gpu_vendor("nvidia");
   node.Says("mlxlink", kGoodLink);
   node.Says("mlxreg", "value | 0x00000001\n");

@@ -38,6 +38,13 @@ TEST_CASE("Kernel messages are classed by the catalogue, and by nothing that a u
       {XidLine("149, NETIR  Fatal   XC0 i0 Link -1 (0x1)"),
        "xid 149 FATAL RESET_GPU REBOOT REPLACE"},
       {XidLine("145, pid=1, name=a Fatal XC0, RLW Nonfatal XC0 i0 Link 02"), "xid 145 WARNING"},
+      {XidLine("149, NETIR_LINK_EVT  Fatal   XC0 i0 Link 04 (0x02a485c6 0x00000000)"),
+       "xid 149 FATAL RESET_GPU REBOOT REPLACE"},
+      {XidLine("149, NETIR_LINK_EVT  Fatal   XC0 i0 Link 04 (0x026485c6 0x00000000)"),
+       "xid 149 WARNING"},
+      {"NVRM: Xid (PCI:0000:01:00 GPU-I:05): 94, pid=7194, Contained", "xid 94 WARNING"},
+      {"NVRM: Xid (PCI:0000:01:00 GPU-I:01 GPU-CI:00): 109, x", "xid 109 FAULT RESET_GPU REBOOT"},
+      {XidLine(changed + "0x3 (Drain P2P)\\x0a"), "xid 154 FAULT RESET_GPU REBOOT"},
       {XidLine(changed + "0x1 (GPU Reset Required)"), "xid 154 FATAL RESET_GPU REBOOT REPLACE"},
       {XidLine(changed + "0x2 (Node Reboot Required)"), "xid 154 FATAL REBOOT REPLACE"},
       {"nvidia-nvswitch3: SXid (PCI:0000:05:00.0): 12028, Non-fatal, Link 32",
@@ -117,6 +124,24 @@ TEST_CASE("A log that makes its reader wait, as the kernel's does, is followed t
   Must(WriteAll(kernel.get(), "9, x\n SUBSYSTEM=pci\n"));
   CHECK(testing::Eventually([&] { return news == 1; }));
   CHECK(Must(log.Events()).at(0).finding.code() == "79");
+}
+
+TEST_CASE("Records that were overwritten before they were read give a warning") {
+  TestHost node;
+  node.Logs("first");
+  node.records += 10;
+  node.Logs("a gap from before the agent started");
+  {
+    KernelLog log(node.host.boundary, [](Part) {});
+    node.host.log = &log;
+    CHECK(Brief(CheckXids(node.host)) == "");
+    node.Logs("the next");
+    CHECK(Brief(CheckXids(node.host)) == "");
+    node.records += 10;
+    node.Logs(XidLine("79, x"));
+    CHECK(Must(log.Events()).size() == 2);
+  }
+  CHECK(AfterStart(node) == "xid 79 FATAL REBOOT REPLACE; xid overrun WARNING");
 }
 
 TEST_CASE("A flood of warnings does not crowd out a fault") {

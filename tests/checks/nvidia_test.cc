@@ -102,6 +102,7 @@ TEST_CASE("Each bad reading of NVML has its finding and its ladder") {
       {R"({"ecc_aggregate":7})", "ecc aggregate WARNING"},
       {R"({"ecc_volatile":null})", "ecc unreadable WARNING"},
       {R"({"ecc_volatile":-999})", "ecc unreadable SETTLING REBOOT"},
+      {R"({"fabric_state":-26})", "fabric_manager unreadable WARNING"},
       {R"({"remap_failed":1})", "row_remap failed FAULT REBOOT REPLACE"},
       {R"({"remap_pending":1})", "row_remap pending FAULT RESET_GPU REBOOT REPLACE"},
       {R"({"remapped_rows":512})", "row_remap remapped WARNING"},
@@ -136,7 +137,7 @@ TEST_CASE("The NVML program needs no glibc after 2.17, and no libstdc++") {
   CHECK(nvml::Program().find("libdl.so.2") != absl::string_view::npos);
 }
 
-TEST_CASE("DCGM's failures count, but not those of IMEX") {
+TEST_CASE("DCGM's failures count, but not those that healthy nodes or other checks have") {
   TestHost node;
   const auto judge = [&](const std::string& state, const std::vector<std::string>& pieces) {
     json answer;
@@ -153,7 +154,10 @@ TEST_CASE("DCGM's failures count, but not those of IMEX") {
   CHECK(judge("Healthy", {}) == "");
   CHECK(judge("Warning", {"clocks are throttled"}) == "dcgm warning WARNING");
   CHECK(judge("Failure", {"a corrupt InfoROM"}) == "dcgm failure FAULT REBOOT");
-  CHECK(judge("Failure", {"the domain of IM", "EX is down"}) == "");
+  CHECK(judge("Failure", {"IMEX domain status", "is DOWN"}) == "");
+  CHECK(judge("Failure", {"GPU 0's NvLink link 3 is currently", "down"}) == "");
+  CHECK(judge("Failure", {"Detected XID", "74 for GPU 0"}) == "");
+  CHECK(judge("Warning", {"Detected clocks event due to power", "violation in GPU 0"}) == "");
 
   std::vector<std::string> calls;
   node.host.run = [&](const Command& command) -> absl::StatusOr<Output> {

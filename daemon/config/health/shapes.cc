@@ -38,7 +38,8 @@ constexpr ShapeRow kShapeRows[] = {
     {"BM.GPU.GB200-v3.4",  "0-3,5-8",           0, 18, 50, false,  4,   0, 300, 384, 9, false},
     {"BM.GPU.GB300.4",     "0-3,5-8",           0, 18, 50, false,  4,   0, 440, 384, 9, false},
     {"BM.GPU.MI300X.8",    "0,2-5,7-9",         8,  0,  0, false,  8, 310, 350, 350, 5, true},
-    {"BM.GPU.MI355X.8",    "0-7",               0,  0,  0, false,  0, 310, 350, 350, 5, true},
+    // Its NICs are AMD's Pollara, which oci-hpc does not check, and NVIDIA's tools do not know.
+    {"BM.GPU.MI355X.8",    nullptr,             0,  0,  0, false,  0, 310, 350, 350, 5, true},
     {"BM.GPU.MI355X-v0.8", "0-7",               0,  0,  0, false,  0, 310, 350, 350, 5, true},
     {"BM.GPU.MI355X-v1.8", "0-7",               8,  0,  0, false,  0, 310, 350, 350, 5, true},
 };
@@ -64,8 +65,10 @@ v1::Expected BuiltInExpected(const std::string& shape) {
     // The A100 shapes have PCIe 4, which carries half of it.
     expected.set_pcie_gb_per_s(row->nvlinks == 12 ? 0 : kPcieGbPerS);
   }
-  const std::vector<std::string> nics = *ExpandHostlist(std::string("mlx5_[") + row->nics + "]");
-  expected.mutable_rdma_nics()->Add(nics.begin(), nics.end());
+  if (row->nics != nullptr) {
+    const std::vector<std::string> nics = *ExpandHostlist(std::string("mlx5_[") + row->nics + "]");
+    expected.mutable_rdma_nics()->Add(nics.begin(), nics.end());
+  }
   expected.set_wpa_interfaces(row->wpa_interfaces);
   expected.set_nvlinks(row->nvlinks);
   expected.set_nvlink_gb_per_s(row->nvlink_gb_per_s);

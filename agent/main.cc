@@ -170,6 +170,11 @@ void PrepareProcess() {
 absl::Status Install(const ServiceHost& host, const Arguments& arguments) {
   std::vector<std::string> words = arguments.words;
   words.insert(words.end(), {"--dir", host.dir});
+  // Check jobs run the program in it as Slurm's user, whatever the umask of whoever made it.
+  struct stat folder{};
+  if (stat(host.dir.c_str(), &folder) != 0 || chmod(host.dir.c_str(), folder.st_mode | 0111) != 0) {
+    return SystemError("cannot open " + host.dir + " to jobs");
+  }
   const std::string& token_file = arguments.node.token_file;
   if (!token_file.empty()) {
     ASSIGN_OR_RETURN(const std::string token, ReadFile(token_file, 4096));

@@ -88,13 +88,14 @@ NodeKeeper::NodeKeeper(const std::string& dir, const NodeOptions& options, Link&
 }
 
 health::HealthKeeper::Options NodeKeeper::HealthOptions() {
-  health::HealthKeeper::Options health{.dir = dir_,
-                                       .run_dir = RunDirOf(options_),
-                                       .machine = options_.claim.machine_id,
-                                       .boundary = options_.boundary,
-                                       .device_dir = options_.device_dir,
-                                       .services = {ServiceCommandOf(options_)},
-                                       .manages_disks = options_.manage_host};
+  health::HealthKeeper::Options health{
+      .dir = dir_,
+      .run_dir = RunDirOf(options_),
+      .machine = options_.claim.machine_id,
+      .boundary = options_.boundary,
+      .device_dir = options_.device_dir,
+      .services = {ServiceCommandOf(options_)},
+      .manages_disks = options_.manage_host && options_.token_file.empty()};
   health.boundary.root_dir = options_.root_dir;
   health.boundary.state_dir = dir_ + "/checks";
   if (options_.token_file.empty()) {

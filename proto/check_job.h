@@ -11,14 +11,17 @@ namespace mgmt {
 
 // Shell text that becomes the node's own `mgmt-agent check "$@"`. The agent leaves a launcher in
 // its folder, where its slurmd's configuration is, and one in /run for a slurmd of the site's.
-// Slurm gives every task the SLURM_CONF of the slurmd that runs it.
+// Slurm gives every task the SLURM_CONF of the slurmd that runs it. Where that is the site's, other
+// users may be able to write above it, so their files do not count.
 inline constexpr char kEnterCheckMode[] =
-    R"(for launcher in "${SLURM_CONF%/*/*}/mgmt-check.sh" /run/mgmt-agent/mgmt-check.sh; do
-  if [ -r "$launcher" ]; then . "$launcher"; fi
+    R"sh(for launcher in "${SLURM_CONF%/*/*}/mgmt-check.sh" /run/mgmt-agent/mgmt-check.sh; do
+  if find "$launcher" -prune '(' -user 0 -o -user "$(id -u)" ')' 2>/dev/null | grep -q .; then
+    . "$launcher"
+  fi
 done
 echo 'no mgmt-agent serves checks on this node' >&2
 exit 1
-)";
+)sh";
 
 // The batch script. It needs nothing of its submitter's environment or folder.
 inline std::string CheckJobScript(const v1::CheckSpec& spec) {

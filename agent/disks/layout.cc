@@ -16,7 +16,7 @@
 namespace mgmt::agent::disks {
 namespace {
 
-// oci-hpc has the same labels, and its array has the name 0.
+// oci-hpc gives single drives the same labels. Its array has the name 0, and no label.
 constexpr char kScratchLabel[] = "locscratch";
 constexpr char kArrayName[] = "mgmt-scratch";
 
@@ -85,7 +85,7 @@ class Builder {
 
  private:
   void Sort(const Device& drive) {
-    if (IsInArray(drive, kArrayName) || IsInArray(drive, "0")) {
+    if (drive.type == "linux_raid_member" && IsScratch(drive)) {
       members_.push_back(drive);
     } else if (ScratchIndex(drive) >= 0) {
       volumes_.push_back(drive);
@@ -187,8 +187,9 @@ class Builder {
       return absl::DataLossError(absl::StrCat("the array does not start. ", started.message()));
     }
     Probe(*array);
-    if (array->has_files()) return MountAt(*array, PointOf(0));
-    if (array->is_blank() && IsInArray(members_[0], kArrayName)) return FormatAndMount(*array, 0);
+    const bool is_ours = IsInArray(members_[0], kArrayName);
+    if (array->has_files() && (is_ours || IsScratch(*array))) return MountAt(*array, PointOf(0));
+    if (array->is_blank() && is_ours) return FormatAndMount(*array, 0);
     if (!IsClaimed(*array)) laid_.foreign.push_back(array->name);
     return absl::OkStatus();
   }
@@ -208,6 +209,11 @@ class Builder {
 };
 
 }  // namespace
+
+bool IsScratch(const Device& device) {
+  return IsInArray(device, kArrayName) || IsInArray(device, "0") || ScratchIndex(device) >= 0 ||
+         (device.name.starts_with("md") && device.has_files() && device.label.empty());
+}
 
 std::string MountPointOf(const Host& host, const v1::LocalDiskSpec& spec) {
   // The folder itself is not looked at, since its mount may hang.

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <future>
 #include <mutex>
 #include <thread>
@@ -72,6 +73,8 @@ class Scratch::Keeper {
 
   void SetUp(const v1::LocalDiskSpec& wanted, bool is_new) {
     const std::lock_guard lock(mutex_);
+    // An image that was made from a node has that node's record.
+    if (is_new) unlink(record_.c_str());
     const absl::StatusOr<std::string> record = ReadFile(record_);
     const bool known = record.ok() && spec_.ParseFromString(*record);
     if (!known) {
@@ -111,7 +114,8 @@ class Scratch::Keeper {
     const std::string point = MountPointOf(host_, spec);
     points.push_back(point);
     for (size_t i = 1; i < FindDrives(host_).size(); ++i) points.push_back(absl::StrCat(point, i));
-    ASSIGN_OR_RETURN(const std::vector<std::string> spared, Wipe(host_, spec, points));
+    ASSIGN_OR_RETURN(const std::vector<std::string> spared,
+                     Wipe(host_, spec, points, recovers ? Reach::kScratch : Reach::kAllDrives));
     spec_ = spec;
     looking_ = {};
     laid_ = {};
@@ -204,11 +208,12 @@ class Scratch::Keeper {
       std::packaged_task<std::vector<v1::Finding>()> task(
           [points, group = spec_.group()] { return LookAtMounts(points, group); });
       looking_ = task.get_future();
+      looking_since_ = std::chrono::steady_clock::now();
       std::thread(std::move(task)).detach();
     }
     if (looking_.wait_for(std::chrono::seconds(again ? 0 : 5)) == std::future_status::ready) {
       for (const v1::Finding& finding : looking_.get()) findings.push_back(finding);
-    } else if (again) {
+    } else if (std::chrono::steady_clock::now() - looking_since_ >= std::chrono::minutes(1)) {
       findings.push_back(DiskFinding("hung", laid_.points[0] + " does not answer" + kRecoveryHint,
                                      {v1::REBOOT, v1::REPLACE}));
     } else {
@@ -226,6 +231,7 @@ class Scratch::Keeper {
   Laid laid_;
   absl::Status failure_;
   std::future<std::vector<v1::Finding>> looking_;
+  std::chrono::steady_clock::time_point looking_since_;
   std::mutex last_mutex_;
   // Guarded by last_mutex_.
   std::vector<v1::Finding> last_;

@@ -30,8 +30,13 @@ bool Has(const Unit& unit, dev_t number) {
   return std::ranges::count(unit.devices, number, &Device::number) > 0;
 }
 
+bool HoldsOnlyScratch(const Device& device) {
+  if (!device.partitions.empty()) return std::ranges::all_of(device.partitions, IsScratch);
+  return device.is_blank() || IsScratch(device);
+}
+
 std::string Objection(const Unit& unit, const std::vector<Mount>& mounts,
-                      const std::vector<std::string>& points) {
+                      const std::vector<std::string>& points, Reach reach) {
   bool is_scratch = false;
   for (const Mount& mount : mounts) {
     if (!Has(unit, mount.device)) continue;
@@ -52,6 +57,10 @@ std::string Objection(const Unit& unit, const std::vector<Mount>& mounts,
     }
     if (!is_scratch && (!is_drive || unit.array.empty()) && IsClaimed(device)) return "in use";
   }
+  if (reach == Reach::kScratch && !is_scratch &&
+      !std::ranges::all_of(unit.devices, HoldsOnlyScratch)) {
+    return "not scratch space";
+  }
   return "";
 }
 
@@ -69,7 +78,7 @@ std::string AttachedMember(const Host& host, const Unit& unit, const std::vector
 }
 
 std::vector<Unit> FindUnits(const Host& host, const std::vector<Mount>& mounts,
-                            const std::vector<std::string>& points) {
+                            const std::vector<std::string>& points, Reach reach) {
   std::vector<Unit> units;
   for (Device& drive : FindDrives(host)) {
     Probe(drive);
@@ -90,7 +99,7 @@ std::vector<Unit> FindUnits(const Host& host, const std::vector<Mount>& mounts,
     }
     const std::string attached = AttachedMember(host, unit, arrays);
     unit.objection =
-        attached.empty() ? Objection(unit, mounts, points) : "in an array with " + attached;
+        attached.empty() ? Objection(unit, mounts, points, reach) : "in an array with " + attached;
   }
   return units;
 }
@@ -117,11 +126,11 @@ absl::Status WipeUnit(const Unit& unit) {
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> Wipe(const Host& host, const v1::LocalDiskSpec& spec,
-                                              const std::vector<std::string>& points) {
+                                              const std::vector<std::string>& points, Reach reach) {
   std::vector<Mount> mounts = ReadMounts(host);
   if (mounts.empty()) return absl::UnavailableError("the table of mounts cannot be read");
   RETURN_IF_ERROR(FindLayoutTools(spec, 1));
-  const std::vector<Unit> units = FindUnits(host, mounts, points);
+  const std::vector<Unit> units = FindUnits(host, mounts, points, reach);
   std::erase_if(mounts, [&](const Mount& mount) { return !IsWithin(mount.point, points); });
   for (const Mount& mount : mounts) {
     const auto unit =

@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <thread>
+#include <utility>
 
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
@@ -15,7 +17,7 @@
 namespace mgmt::agent::health {
 namespace {
 
-constexpr absl::Duration kReportInterval = absl::Minutes(5);
+constexpr auto kReportInterval = std::chrono::minutes(5);
 // A step's process outlasts its job in Slurm by a moment.
 constexpr absl::Duration kLastStepWait = absl::Seconds(3);
 constexpr int kKeptResults = 4;
@@ -237,6 +239,8 @@ void HealthKeeper::KeepReporting() {
   };
   std::optional<StepWatch> watch;
   int64_t stored_order = 0;
+  const auto repeat_time = [] { return std::chrono::steady_clock::now() + kReportInterval; };
+  auto repeat_at = repeat_time();
   for (Lock lock(mutex_);;) {
     const int64_t number = orders_;
     const v1::HealthOrder order = *order_;
@@ -268,9 +272,11 @@ void HealthKeeper::KeepReporting() {
       stored_order = number;
       lock.lock();
     }
-    if (!changed_.wait_for(lock, absl::ToChronoSeconds(kReportInterval),
-                           [&] { return changes_ != seen; })) {
+    // Each round of checks wakes us, so the time for the repeat must not count from the last
+    // waking.
+    if (!changed_.wait_until(lock, repeat_at, [&] { return changes_ != seen; })) {
       sent_.reset();
+      repeat_at = repeat_time();
     }
   }
 }
@@ -355,6 +361,9 @@ void HealthKeeper::PrepareDisks(bool is_new) {
   const v1::LocalDiskSpec spec = order_->local_disk();
   lock.unlock();
   std::call_once(disks_prepared_, [&] { scratch_.SetUp(spec, is_new); });
+  // Beside a running slurmd the checks have begun already.
+  lock.lock();
+  CheckDisks(lock);
 }
 
 absl::StatusOr<std::string> HealthKeeper::RebuildDisks(const std::string& action) {

@@ -24,7 +24,7 @@ Actions:
                 Wipes the local NVMe drives and makes new scratch space. Asks
                 first, and refuses nodes with jobs even with --force.
   localdisk-recover
-                The same, only where the scratch space cannot be made to work.
+                The same for the scratch space alone, if it cannot be made to work.
                 A step of `setup` with one of these three names runs instead.
 These three drain no node:
   command       Runs --command through sh -c, as `mgmt nodes exec` would.

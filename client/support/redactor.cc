@@ -22,7 +22,7 @@ constexpr size_t kShortestKnownSecret = 6;
 // The end of a name whose value is a secret.
 constexpr char kSecretName[] =
     R"((?:(?:password|passwd|secret)[\w-]*|pass|passphrase|pwd|token|credentials?|authorization|)"
-    R"([\w-]keys?))";
+    R"(authtok|[\w-]keys?))";
 
 // Logs may hold any byte.
 struct BytePattern : RE2 {
@@ -88,7 +88,7 @@ bool NamesSecret(const std::string& key) {
 // Keys of the cluster file under which a site may write anything at all.
 bool NamesSiteText(const std::string& key) {
   static const BytePattern kPattern(
-      "(?:.*_)?(?:content|sources?)|script|command|environment|variables");
+      "(?:.*_)?(?:content|sources?)|script|command|arguments|environment|variables");
   return RE2::FullMatch(key, kPattern);
 }
 

@@ -1,6 +1,7 @@
 // The batch script and the real program, against the agent's server.
 #include <signal.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <mutex>
 
@@ -139,6 +140,17 @@ TEST_CASE("Only root and Slurm's user are served") {
   rig.server.reset();
   REQUIRE(rig.results.size() == 1);
   CHECK(FigureOf(rig.results[0], "nvme_read", "nvme0n1") == 6500);
+
+  INFO("nor does a job run a launcher of another user's");
+  const std::string launcher = rig.host.dir + "/mgmt-check.sh";
+  Must(WriteFile(launcher, "echo ran; exit"));
+  // The script's other place is the host's own.
+  const std::string script = absl::StrReplaceAll(kEnterCheckMode, {{"/run/", rig.dir / "none/"}});
+  const Command job{.argv = {"sh", "-c", script},
+                    .env = {{"SLURM_CONF", rig.host.dir + "/slurm/slurm.conf"}}};
+  CHECK(Must(Run(job)).out == "ran\n");
+  // A user namespace may have no other user.
+  if (chown(launcher.c_str(), 4002, 4002) == 0) CHECK(Must(Run(job)).out.empty());
 }
 
 }  // namespace

@@ -55,6 +55,12 @@ struct HealthRig : NodeRig {
     daemon.Send(message);
   }
 
+  void SendAssignment() {
+    v1::AgentOrder message;
+    *message.mutable_assignment() = assignment;
+    daemon.Send(message);
+  }
+
   // Takes reports until `done` holds.
   void Await(const std::function<bool()>& done) {
     while (!done()) {
@@ -73,9 +79,7 @@ struct HealthRig : NodeRig {
   std::string Join() {
     progress.reset();
     SendOrder();
-    v1::AgentOrder message;
-    *message.mutable_assignment() = assignment;
-    daemon.Send(message);
+    SendAssignment();
     Await([&] { return progress.has_value(); });
     return progress->error();
   }

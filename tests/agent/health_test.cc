@@ -1,3 +1,4 @@
+#include "proto/check_job.h"
 #include "tests/agent/health_rig.h"
 
 namespace mgmt::agent {
@@ -58,6 +59,50 @@ TEST_CASE("An on-demand node starts slurmd only past its gate, and reports on ea
   CHECK_FALSE(rig.Has("root/run/mgmt-agent/verdict"));
   CHECK(
       Eventually([&] { return !absl::StrContains(rig.Text("agent/slurm/slurm.conf"), "Prolog"); }));
+}
+
+TEST_CASE("The gate waits for a check that is still settling after the boot") {
+  HealthRig rig;
+  Must(MakeDirectories(rig.dir / "proc"));
+  Must(WriteFile(rig.dir / "proc/uptime", "5.00 5.00\n"));
+  rig.Touch("fault");
+  rig.order.set_gate(v1::PASSIVE_GATE);
+  rig.StartAgent();
+  rig.SendOrder();
+  rig.SendAssignment();
+  const v1::HealthReport early = rig.Round();
+  REQUIRE(early.findings_size() == 1);
+  CHECK(early.findings(0).severity() == v1::Finding::SETTLING);
+  CHECK(rig.Pid("slurmd") == 0);
+  rig.Remove("fault");
+  rig.Await([&] { return rig.progress.has_value(); });
+  CHECK(rig.progress->error().empty());
+  CHECK(rig.Pid("slurmd") != 0);
+}
+
+TEST_CASE("An adopted node reports and serves check jobs, and keeps its drives") {
+  HealthRig rig;
+  Must(WriteFile(rig.dir / "token", absl::StrCat("mgmt1,", rig.daemon.endpoint(), ",",
+                                                 rig.daemon.fingerprint(), ",secret\n")));
+  rig.agent.emplace(
+      Command{.argv = {kAgentProgram, "node", "--token-file", rig.dir / "token"}, .env = rig.env},
+      rig.dir / "agent.log");
+  rig.daemon.AwaitHello();
+  rig.Touch("fault");
+  rig.order.set_job_uid(geteuid());
+  CHECK(rig.Round().findings_size() == 1);
+
+  v1::CheckSpec spec;
+  spec.set_run("daily");
+  Must(RunChecked({.argv = {"sh", "-c",
+                            absl::StrReplaceAll(CheckJobScript(spec),
+                                                {{" /run/", " " + rig.dir / "root/run/"}})},
+                   .env = {{"SLURM_CONF", rig.dir / "root/etc/slurm/slurm.conf"}}}));
+  rig.Await([&] { return rig.health->results_size() == 1; });
+  CHECK(rig.health->results(0).run() == "daily");
+
+  rig.Order(v1::NodeTask::REBUILD_LOCAL_DISK, {"raid0"});
+  CHECK_CONTAINS(rig.AwaitResult().error(), "does not manage its host's drives");
 }
 
 TEST_CASE("A reset stops what holds the GPUs, starts it again whatever happens, and is done once") {
@@ -129,6 +174,8 @@ TEST_CASE("A busy node takes no remedy, and says when its last step has ended", 
   rig.order.set_service("nvidia-fabricmanager");
   rig.Remove("first");
   REQUIRE(Eventually([&] { return rig.Slurm("squeue -h -o %i") == second + "\n"; }));
+  rig.Order(v1::NodeTask::REBUILD_LOCAL_DISK, {"raid0"});
+  CHECK_CONTAINS(rig.AwaitResult().error(), "job " + second + " is on the node");
   const v1::HealthReport refusal = rig.Round(v1::RESTART_SERVICE);
   CHECK(refusal.remedy_error() == "job " + second + " is on the node");
   CHECK(refusal.times_emptied() == 0);

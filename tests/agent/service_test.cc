@@ -18,7 +18,9 @@ Command Uninstalling(const NodeRig& rig) {
 TEST_CASE("An agent installs itself with a token, replaces an earlier one, and uninstalls") {
   NodeRig rig;
   const absl::Cleanup stop = [&] { Run(Uninstalling(rig)).IgnoreError(); };
+  Must(MakeDirectories(rig.dir / "agent", 0700));
   CHECK_CONTAINS(RunChecked(InstallByToken(rig, "")).status().message(), "not a token");
+  CHECK(std::filesystem::status(rig.dir / "agent").permissions() == std::filesystem::perms(0711));
   for (const std::string secret : {"first", "second"}) {
     Must(RunChecked(InstallByToken(rig, secret)));
     rig.daemon.AwaitHello();

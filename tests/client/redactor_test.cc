@@ -27,16 +27,16 @@ TEST_CASE("What a ticket needs is left as it is") {
 }
 
 TEST_CASE("Secrets are removed from text") {
-  const std::string text =
-      GENERATE(as<std::string>{}, "StoragePass=SECRET", "export HF_TOKEN='a SECRET'",
-               "AWS_SECRET_ACCESS_KEY: SECRET", "mount -o user=a,password=SECRET,ro",
-               "tool --api-key SECRET", "{\"munge_key\": \"SECRET\"}",
-               "Authorization: Basic SECRET", "https://ann:SEC/RET@example.com/repo",
-               "https://example.com/a?sig=SECRET", "https://example.com/p/SECRET/n/space/b/bucket",
-               "mgmt1,host:7443,00ff,SECRET", "ssh-ed25519 AAAASECRET SECRET's laptop",
-               "-----BEGIN PRIVATE KEY-----\nSECRET\n-----END PRIVATE KEY-----",
-               "-----BEGIN RSA PRIVATE KEY-----\nSECRET", "MIIEvQIBADANBgkqhkiG9w0BAQEFAASECRET8c",
-               "eyJhbGci.eyJSECRET.c2ln");
+  const std::string text = GENERATE(
+      as<std::string>{}, "StoragePass=SECRET", "export HF_TOKEN='a SECRET'",
+      "AWS_SECRET_ACCESS_KEY: SECRET", "mount -o user=a,password=SECRET,ro",
+      "tool --api-key SECRET", "ldap_default_authtok = SECRET", "{\"munge_key\": \"SECRET\"}",
+      "Authorization: Basic SECRET", "https://ann:SEC/RET@example.com/repo",
+      "https://example.com/a?sig=SECRET", "https://example.com/p/SECRET/n/space/b/bucket",
+      "mgmt1,host:7443,00ff,SECRET", "ssh-ed25519 AAAASECRET SECRET's laptop",
+      "-----BEGIN PRIVATE KEY-----\nSECRET\n-----END PRIVATE KEY-----",
+      "-----BEGIN RSA PRIVATE KEY-----\nSECRET", "MIIEvQIBADANBgkqhkiG9w0BAQEFAASECRET8c",
+      "eyJhbGci.eyJSECRET.c2ln");
   const std::string cleaned = Redactor().CleanText("before " + text);
   CAPTURE(text, cleaned);
   CHECK(absl::StartsWith(cleaned, "before "));

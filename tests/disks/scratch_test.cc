@@ -118,6 +118,15 @@ TEST_CASE("Several drives make an array, which is reused, and rebuilt on request
             "rm array-is-dead agent/*; mdadm --create - --name=0 $PWD/dev/nvme*");
   CHECK(rig.Start(/*is_new=*/true).empty());
   CHECK(rig.HasFile("theirs"));
+  rig.Shell(reboot + "rm agent/*; e2label dev/array ''");
+  CHECK(rig.Start(/*is_new=*/true).empty());
+  CHECK(rig.HasFile("theirs"));
+
+  // So may the site's own.
+  rig.Shell(reboot + "rm agent/*; e2label dev/array data");
+  CHECK(rig.Start(/*is_new=*/true) == "foreign");
+  CHECK(!rig.HasFile("theirs"));
+  CHECK_CONTAINS(rig.Rebuild("recover"), "refused: no drive may be wiped");
 }
 
 TEST_CASE("Nothing touches a drive that is attached, mounted elsewhere or another's") {
@@ -146,6 +155,11 @@ TEST_CASE("Nothing touches a drive that is attached, mounted elsewhere or anothe
   }
   CHECK_CONTAINS(rig.Rebuild("raid5"), "refused");
   CHECK(rig.HasFile("kept"));
+
+  rig.Shell("mount -o remount,ro root/mnt/localdisk");
+  CHECK_CONTAINS(rig.Rebuild("recover"), "nvme3n1 (not scratch space)");
+  CHECK(!rig.HasFile("kept"));
+  CHECK(rig.Shell("blkid -p -s LABEL -o value dev/nvme[34]n1") == "data\nlocscratch0");
 
   rig.AddDevice("array");
   const std::string done = rig.Rebuild("raid0");
@@ -194,6 +208,12 @@ TEST_CASE("Drives can stay separate, and a missing program or group only warns")
   CHECK(rig.Start(/*is_new=*/true).empty());
   CHECK(rig.Shell("stat -c %a:%g root/mnt/localdisk root/mnt/localdisk1") ==
         "3775:4321\n3775:4321");
+
+  INFO("a node whose image was made from this one does not go by its record");
+  rig.Shell("umount root/mnt/*");
+  rig.spec.set_layout("none");
+  for (const bool is_new : {true, false}) CHECK(rig.Start(is_new).empty());
+  CHECK(rig.Shell("findmnt " + rig.point + " || true").empty());
 }
 
 }  // namespace

@@ -201,24 +201,24 @@ TEST_CASE("What is wrong after a boot settles for a time, and is then a fault") 
   CHECK(timed.At(1200, true) == "looks again");
   CHECK(timed.At(1201, true) == "oca_state FAULT REBOOT");
   CHECK(timed.slot.due() == absl::FromUnixSeconds(1321));
-  CHECK(timed.At(1321, false) == "");
+  CHECK(timed.At(1321, false) == kNoFinding);
   CHECK(timed.slot.due() == absl::FromUnixSeconds(1321 + 3600));
 }
 
 TEST_CASE("One bad answer is no fault, and the boot excuses nothing that has been right") {
   TimedSlot timed("rdma_link");
-  CHECK(timed.At(100, false) == "");
+  CHECK(timed.At(100, false) == kNoFinding);
   CHECK(timed.At(200, true) == "looks again");
-  CHECK(timed.At(201, false) == "");
+  CHECK(timed.At(201, false) == kNoFinding);
   CHECK(timed.At(300, true) == "looks again");
   CHECK(timed.At(301, true) == "rdma_link FAULT REBOOT");
 }
 
 TEST_CASE("Garbled output warns of a tool that was never understood, and else is a fault") {
   TimedSlot timed("nvme");
-  CHECK(timed.At(100, false) == "");
+  CHECK(timed.At(100, false) == kNoFinding);
   CHECK(timed.At(5000, true, kGarbled, kWarning) == "nvme garbled WARNING");
-  CHECK(timed.At(6000, false) == "");
+  CHECK(timed.At(6000, false) == kNoFinding);
   CHECK(timed.At(7000, true, kGarbled, kWarning) == "looks again");
   CHECK(timed.At(7001, true, kGarbled, kWarning) == "nvme garbled FAULT REBOOT");
 }

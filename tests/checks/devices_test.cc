@@ -27,14 +27,14 @@ TEST_CASE("AMD's GPUs are judged by their driver's files") {
   CHECK(judge() == "ecc unreadable WARNING; bad_pages unreadable WARNING");
   node.Put(gpu + "/ras/gpu_vram_bad_pages", "0x00000001 : 0x00001000 : R\n");
   node.Put(gpu + "/ras/umc_err_count", "ue: 0\nce: 90\n");
-  CHECK(judge() == "");
+  CHECK(judge() == kNoFinding);
   node.Put(gpu + "/ras/aca_gfx", "ue: 5\nce: 0\nde: 0\n");
   CHECK(judge() == "ecc few WARNING");
   node.Put(gpu + "/ras/umc_err_count", "ue: 1\nce: 90\n");
   node.Put(gpu + "/ras/gpu_vram_bad_pages", "0x00000002 : 0x00001000 : P\n");
   CHECK(judge() == "ecc volatile FAULT REBOOT REPLACE; bad_pages pending FAULT REBOOT REPLACE");
 
-  CHECK(Brief(CheckBus(node.host)) == "");
+  CHECK(Brief(CheckBus(node.host)) == kNoFinding);
   node.Put(gpu + "/config", std::string(64, '\xff'));
   CHECK(Brief(CheckBus(node.host)) == "gpu_bus FAULT REBOOT REPLACE");
 
@@ -52,7 +52,7 @@ TEST_CASE("NICs are checked once the cloud's agent has configured them") {
   CHECK(Brief(CheckPorts(node.host)) == "oca_state SETTLING REBOOT");
   CHECK(Brief(CheckWpa(node.host)) == "wpa_auth waiting SETTLING");
   node.Put(kOcaNote, R"({"state": "COMPLETED"})");
-  CHECK(Brief(CheckPorts(node.host)) == "");
+  CHECK(Brief(CheckPorts(node.host)) == kNoFinding);
   node.Says("wpa_cli", "Supplicant PAE state=HELD\n");
   CHECK(Brief(CheckWpa(node.host)) == "wpa_auth SETTLING REBOOT");
   node.Put("sys/class/infiniband/mlx5_0/ports/1/gids/3", "0000:0000:0000:0000:0000:0000:0000:0000");
@@ -70,7 +70,7 @@ TEST_CASE("NICs are checked once the cloud's agent has configured them") {
   node.Says("mlxreg", "value | 0x00000001\n");
   CHECK(Brief(CheckNicFirmware(node.host)) == "rttcc FAULT");
   node.Says("mlxreg", "-E- Failed to send access register: ME_REG_ACCESS_REG_NOT_SUPP\n", 1);
-  CHECK(Brief(CheckNicFirmware(node.host)) == "");
+  CHECK(Brief(CheckNicFirmware(node.host)) == kNoFinding);
 }
 
 TEST_CASE("A capture of mlxlink passes, and bad signal integrity counts above 1e-7") {
@@ -83,8 +83,8 @@ TEST_CASE("A capture of mlxlink passes, and bad signal integrity counts above 1e
                                              {{"No issue was observed", advice}, {"5E-10", rate}}));
     return Brief(CheckNicFirmware(node.host));
   };
-  CHECK(judge("No issue was observed", "5E-10") == "");
-  CHECK(judge("Bad signal integrity", "5E-10") == "");
+  CHECK(judge("No issue was observed", "5E-10") == kNoFinding);
+  CHECK(judge("Bad signal integrity", "5E-10") == kNoFinding);
   CHECK(judge("Bad signal integrity", "2E-5") == "rdma_link signal FAULT REBOOT REPLACE");
   CHECK(judge("Bad signal integrity", "N/A") == "rdma_link signal FAULT REBOOT REPLACE");
   CHECK(judge("Cable is unplugged", "5E-10") == "rdma_link signal FAULT REBOOT REPLACE");
@@ -108,7 +108,7 @@ TEST_CASE("The cloud agent's version is compared as numbers") {
   TestHost node;
   CHECK(Brief(CheckOcaVersion(node.host)) == "oca_version unreadable WARNING");
   node.Says("rpm", "1.100.0");
-  CHECK(Brief(CheckOcaVersion(node.host)) == "");
+  CHECK(Brief(CheckOcaVersion(node.host)) == kNoFinding);
   node.Put("snap/oracle-cloud-agent/current/meta/snap.yaml", "name: oca\nversion: 1.4.2-7\n");
   CHECK(Brief(CheckOcaVersion(node.host)) == "oca_version SETTLING");
 }
@@ -120,7 +120,7 @@ TEST_CASE("Drives are counted, and their critical warnings read") {
   node.AddDrive("nvme1", "tcp");
   CHECK(Brief(CheckNvmeCount(node.host)) == "nvme missing FAULT REBOOT REPLACE");
   node.expected().set_nvme_drives(1);
-  CHECK(Brief(CheckNvmeCount(node.host)) == "");
+  CHECK(Brief(CheckNvmeCount(node.host)) == kNoFinding);
   node.Says("nvme", R"({"critical_warning":2})");
   CHECK(Brief(CheckNvmeHealth(node.host)) == "nvme hot WARNING");
   node.Says("nvme", R"({"critical_warning":{"value":4}})");
@@ -128,14 +128,14 @@ TEST_CASE("Drives are counted, and their critical warnings read") {
   // smartctl prints the same page of the drive under a key of its own.
   if (const auto file = testing::Recorded("gpu/disk/smartctl-nvme.json")) {
     node.Says("nvme", ParseJson(Must(ReadFile(*file)))["nvme_smart_health_information_log"].dump());
-    CHECK(Brief(CheckNvmeHealth(node.host)) == "");
+    CHECK(Brief(CheckNvmeHealth(node.host)) == kNoFinding);
   }
 }
 
 TEST_CASE("A governor only warns, and NHC is kept from changing the node's state") {
   TestHost node;
   node.Put("sys/devices/system/cpu/cpu0/cpufreq/scaling_governor", "performance\n");
-  CHECK(Brief(CheckGovernor(node.host)) == "");
+  CHECK(Brief(CheckGovernor(node.host)) == kNoFinding);
   node.Put("sys/devices/system/cpu/cpu1/cpufreq/scaling_governor", "powersave\n");
   CHECK(Brief(CheckGovernor(node.host)) == "cpu_governor WARNING");
 
@@ -173,7 +173,7 @@ TEST_CASE("Truncated, garbled or absent output gives a finding, and never a cras
   std::mt19937 random(6);
   for (const Tool& tool : tools) {
     CAPTURE(tool.name);
-    CHECK(Brief(tool.check(node.host)) == "");
+    CHECK(Brief(tool.check(node.host)) == kNoFinding);
     std::vector<std::string> bad = {
         "", "null", "[]", "{}", "[1,\"a\",null]", std::string(5000, '[') + std::string(5000, ']')};
     for (int i = 0; i < 40; ++i) {

@@ -90,7 +90,7 @@ TEST_CASE("Captured kernel logs give their Xids and nothing else") {
         of_switch + of_switch + of_switch + "xid 79 FATAL REBOOT REPLACE");
   TestHost node;
   node.Put("kmsg", Must(ReadFile(*folder / "kmsg-nvswitch.log")) + "\n");
-  CHECK(AfterStart(node) == "");
+  CHECK(AfterStart(node) == kNoFinding);
   node.Logs(XidLine("13, x"));
   CHECK(AfterStart(node) == "xid 13 WARNING");
 }
@@ -106,7 +106,7 @@ TEST_CASE("An Xid outlives the agent and the ring buffer, but not the boot") {
   node.Put("kmsg", "");
   CHECK(AfterStart(node) == "xid 79 FATAL REBOOT REPLACE");
   node.Put("proc/sys/kernel/random/boot_id", "second\n");
-  CHECK(AfterStart(node) == "");
+  CHECK(AfterStart(node) == kNoFinding);
   std::filesystem::remove(node.dir / "kmsg");
   CHECK(AfterStart(node) == "xid unreadable WARNING");
 }
@@ -134,9 +134,9 @@ TEST_CASE("Records that were overwritten before they were read give a warning") 
   {
     KernelLog log(node.host.boundary, [](Part) {});
     node.host.log = &log;
-    CHECK(Brief(CheckXids(node.host)) == "");
+    CHECK(Brief(CheckXids(node.host)) == kNoFinding);
     node.Logs("the next");
-    CHECK(Brief(CheckXids(node.host)) == "");
+    CHECK(Brief(CheckXids(node.host)) == kNoFinding);
     node.records += 10;
     node.Logs(XidLine("79, x"));
     CHECK(Must(log.Events()).size() == 2);
@@ -174,13 +174,13 @@ TEST_CASE("Lost links count on RDMA interfaces only, and not soon after the boot
   node.Put("proc/uptime", "5000.00 0.00\n");
   node.Logs("mlx5_core 0000:0c:00.0 rdma0: Link down", 1700);
   node.Logs("mlx5_core 0000:1f:00.0 eth0: Link down", 4000);
-  CHECK(AfterStart(node, CheckLinkFlaps) == "");
+  CHECK(AfterStart(node, CheckLinkFlaps) == kNoFinding);
   node.Logs("mlx5_core 0000:0c:00.1 rdma1: Link down", 4000);
   CHECK(AfterStart(node, CheckLinkFlaps) == "rdma_flap link WARNING");
   node.Logs("mlx5_core 0000:0c:00.0 rdma0: Link down", 4100);
   CHECK(AfterStart(node, CheckLinkFlaps) == "rdma_flap link FAULT REBOOT REPLACE");
   node.Put("proc/uptime", "30000.00 0.00\n");
-  CHECK(AfterStart(node, CheckLinkFlaps) == "");
+  CHECK(AfterStart(node, CheckLinkFlaps) == kNoFinding);
 }
 
 }  // namespace

@@ -81,10 +81,10 @@ TEST_CASE("Captures of healthy GPUs give no finding, and those of bad ones do") 
   };
   const std::string h100 = "h100x8-570.86.15.xml";
   const std::string no_links = "a100-links-inactive.txt";
-  CHECK(NvidiaHost(8, 18, true).Judge(capture(h100, "h200-590.48.01.txt")) == "");
-  CHECK(NvidiaHost(8, 12, true).Judge(capture(h100, "a100x8.txt")) == "");
-  CHECK(NvidiaHost(1, 12, false).Judge(capture("a100-mig-535.54.03.xml", no_links)) == "");
-  CHECK(NvidiaHost(1, 0, false).Judge(capture("rtx4000ada-595.84.xml", no_links)) == "");
+  CHECK(NvidiaHost(8, 18, true).Judge(capture(h100, "h200-590.48.01.txt")) == kNoFinding);
+  CHECK(NvidiaHost(8, 12, true).Judge(capture(h100, "a100x8.txt")) == kNoFinding);
+  CHECK(NvidiaHost(1, 12, false).Judge(capture("a100-mig-535.54.03.xml", no_links)) == kNoFinding);
+  CHECK(NvidiaHost(1, 0, false).Judge(capture("rtx4000ada-595.84.xml", no_links)) == kNoFinding);
   CHECK_CONTAINS(NvidiaHost(8, 12, true).Judge(capture(h100, no_links)), "nvlink down SETTLING");
   CHECK(NvidiaHost(4, 12, false).Judge(capture("a100-mig-535.54.03.xml", no_links)) ==
         "gpu_count missing SETTLING REBOOT REPLACE");
@@ -151,13 +151,14 @@ TEST_CASE("DCGM's failures count, but not those that healthy nodes or other chec
   CHECK(missing[0].message() == "dcgmi is not installed; install it, or add dcgm to health.skip");
   node.Says("dcgmi", "Error: unable to establish a connection to the specified host", 255);
   CHECK(Brief(CheckDcgm(node.host)) == "dcgm no-tool WARNING");
-  CHECK(judge("Healthy", {}) == "");
+  CHECK(judge("Healthy", {}) == kNoFinding);
   CHECK(judge("Warning", {"clocks are throttled"}) == "dcgm warning WARNING");
   CHECK(judge("Failure", {"a corrupt InfoROM"}) == "dcgm failure FAULT REBOOT");
-  CHECK(judge("Failure", {"IMEX domain status", "is DOWN"}) == "");
-  CHECK(judge("Failure", {"GPU 0's NvLink link 3 is currently", "down"}) == "");
-  CHECK(judge("Failure", {"Detected XID", "74 for GPU 0"}) == "");
-  CHECK(judge("Warning", {"Detected clocks event due to power", "violation in GPU 0"}) == "");
+  CHECK(judge("Failure", {"IMEX domain status", "is DOWN"}) == kNoFinding);
+  CHECK(judge("Failure", {"GPU 0's NvLink link 3 is currently", "down"}) == kNoFinding);
+  CHECK(judge("Failure", {"Detected XID", "74 for GPU 0"}) == kNoFinding);
+  CHECK(judge("Warning", {"Detected clocks event due to power", "violation in GPU 0"}) ==
+        kNoFinding);
 
   std::vector<std::string> calls;
   node.host.run = [&](const Command& command) -> absl::StatusOr<Output> {
@@ -165,7 +166,7 @@ TEST_CASE("DCGM's failures count, but not those that healthy nodes or other chec
     if (calls.size() == 1) return Output{1, "Error: Health watches not enabled."};
     return Output{0, R"({"body":{"Overall Health":{"value":"Healthy"}}})"};
   };
-  CHECK(Brief(CheckDcgm(node.host)) == "");
+  CHECK(Brief(CheckDcgm(node.host)) == kNoFinding);
   CHECK(absl::StrJoin(calls, " ") == "-c -s -c");
 }
 
@@ -176,7 +177,7 @@ TEST_CASE("Bandwidth is measured in both directions, and never beside a job") {
   node.Put("proc/7/comm", "slurmstepd\n");
   node.Put("proc/7/cmdline", "slurmstepd infinity");
   node.Says("bandwidthTest", " Bandwidth(GB/s)\n   32000000\t\t\t55.2\n\n   32000000\t\t\t54.0\n");
-  CHECK(Brief(CheckGpuBandwidth(node.host)) == "");
+  CHECK(Brief(CheckGpuBandwidth(node.host)) == kNoFinding);
   node.Says("bandwidthTest",
             " Bandwidth(MB/s)\n   32000000\t\t\t55200\n\n   32000000\t\t\t26000\n");
   CHECK(Brief(CheckGpuBandwidth(node.host)) == "gpu_bandwidth slow FAULT REBOOT REPLACE");

@@ -23,6 +23,8 @@ inline std::string Brief(const Findings& findings) {
   });
 }
 
+inline constexpr char kNoFinding[] = "";
+
 inline void Set(google::protobuf::RepeatedPtrField<v1::Setting>* settings, const std::string& key,
                 const std::string& value) {
   v1::Setting* setting = settings->Add();

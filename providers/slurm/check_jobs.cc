@@ -25,10 +25,16 @@ constexpr Version kSegmentsNamedNodes{25, 11};
 
 absl::StatusOr<std::vector<std::string>> FindOwnJobs(const Commands& commands,
                                                      std::vector<std::string> filters) {
-  filters.insert(filters.begin(), {"squeue", "--all", "--local", "--noheader", "--format=%A",
+  filters.insert(filters.begin(), {"squeue", "--all", "--local", "--noheader", "--format=%A %j",
                                    absl::StrCat("--user=", geteuid())});
   ASSIGN_OR_RETURN(const std::string text, commands.Run({.argv = std::move(filters)}));
-  return std::vector<std::string>(absl::StrSplit(text, '\n', absl::SkipWhitespace()));
+  // An administrator may have jobs of the same user.
+  std::vector<std::string> jobs;
+  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+    const std::pair<std::string, std::string> job = absl::StrSplit(line, absl::MaxSplits(' ', 1));
+    if (job.second.starts_with(kCheckJobPrefix)) jobs.push_back(job.first);
+  }
+  return jobs;
 }
 
 absl::StatusOr<std::string> NameOption(const std::string& run) {

@@ -205,22 +205,6 @@ bool IsFragmented(const std::vector<SlurmNode>& nodes) {
   return changes > kMostChangesForSinfo;
 }
 
-absl::Status ConfirmReserved(const Commands& commands, std::vector<SlurmNode>& nodes) {
-  if (std::ranges::none_of(nodes, &SlurmNode::reserved)) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const auto reservations, ListReservations(commands));
-  for (SlurmNode& node : nodes) node.reserved = false;
-  for (const auto& [name, reservation] : reservations) {
-    if (!reservation.active) continue;
-    for (const std::string& member : reservation.nodes) {
-      const auto node = std::ranges::lower_bound(nodes, member, {}, &SlurmNode::name);
-      if (node == nodes.end() || node->name != member) continue;
-      if (!node->reserved || name.starts_with("mgmt-admit-")) node->reservation = OneLine(name);
-      node->reserved = true;
-    }
-  }
-  return absl::OkStatus();
-}
-
 // A job that asks for nodes which are down or drained gains nothing when others become free.
 bool IsForWantOfNodes(absl::string_view reason) {
   return reason == "Resources" || reason == "Priority" ||
@@ -313,7 +297,23 @@ absl::StatusOr<std::vector<SlurmNode>> ListNodes(const Commands& commands) {
     ASSIGN_OR_RETURN(nodes, ListNodesByScontrol(commands));
   }
   commands.prefers_scontrol = any_is_dynamic() || IsFragmented(nodes);
-  RETURN_IF_ERROR(ConfirmReserved(commands, nodes));
+  return nodes;
+}
+
+absl::StatusOr<std::vector<SlurmNode>> ListNodesWithReservations(const Commands& commands) {
+  ASSIGN_OR_RETURN(std::vector<SlurmNode> nodes, ListNodes(commands));
+  if (std::ranges::none_of(nodes, &SlurmNode::reserved)) return nodes;
+  ASSIGN_OR_RETURN(const auto reservations, ListReservations(commands));
+  for (SlurmNode& node : nodes) node.reserved = false;
+  for (const auto& [name, reservation] : reservations) {
+    if (!reservation.active) continue;
+    for (const std::string& member : reservation.nodes) {
+      const auto node = std::ranges::lower_bound(nodes, member, {}, &SlurmNode::name);
+      if (node == nodes.end() || node->name != member) continue;
+      if (!node->reserved || name.starts_with("mgmt-admit-")) node->reservation = OneLine(name);
+      node->reserved = true;
+    }
+  }
   return nodes;
 }
 

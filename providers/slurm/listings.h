@@ -13,9 +13,12 @@
 
 namespace mgmt::slurm {
 
-// Every node that is in a partition, sorted by name as plain strings. Of several reservations,
-// `reservation` names the gate's.
+// Every node that is in a partition, sorted by name as plain strings.
 absl::StatusOr<std::vector<SlurmNode>> ListNodes(const Commands& commands);
+
+// Also confirms `reserved` and fills `reservation`, with the gate's if there are several. That
+// takes one more command while any node is reserved.
+absl::StatusOr<std::vector<SlurmNode>> ListNodesWithReservations(const Commands& commands);
 
 // The two ways to the same listing. sinfo is the faster until neighbours differ in their states:
 // its time grows with the number of nodes times the number of such changes. It also lacks the
@@ -35,8 +38,7 @@ absl::StatusOr<std::map<std::string, std::string>> ListNodeTopologies(const Comm
 const SlurmNode* FindNode(const std::vector<SlurmNode>& nodes, const std::string& name);
 
 // From the text of sinfo's StateComplete or scontrol's State. Unknown flags are ignored. Only
-// MAINTENANCE outlasts a restart of slurmctld, so that too sets `reserved`, for ListNodes to
-// confirm.
+// MAINTENANCE outlasts a restart of slurmctld, so that too sets `reserved`.
 SlurmNode ParseNodeState(absl::string_view state);
 
 // "up", "down", "drain" or "inact", by name.

@@ -20,7 +20,7 @@ constexpr char kReservationFlags[] = "Flags=MAINT,OVERLAP,IGNORE_JOBS,STATIC_ALL
 constexpr absl::Duration kWithoutEnd = absl::Hours(24 * 3650);
 
 bool IsInFamily(const std::string& name, const std::string& family) {
-  return name == family || name.starts_with(family + ".");
+  return IsOurReservation(name) && (name == family || name.starts_with(family + "."));
 }
 
 std::string UtcSetting(absl::string_view key, absl::Time time) {
@@ -77,7 +77,7 @@ absl::Status WriteReservation(const Commands& commands, const SetReservations::R
 }  // namespace
 
 bool IsOurReservation(absl::string_view name) {
-  return absl::StartsWith(name, "mgmt-admit-") || absl::StartsWith(name, "mgmt-maintenance");
+  return absl::StartsWith(name, "mgmt-admit-") || absl::StartsWith(name, "mgmt-maintenance.");
 }
 
 absl::Status Reserve(const Commands& commands, const SetReservations& wanted) {
@@ -86,7 +86,7 @@ absl::Status Reserve(const Commands& commands, const SetReservations& wanted) {
     return absl::InvalidArgumentError(absl::StrCat("the reservation ", OneLine(one.name, 100),
                                                    " cannot be one of ", wanted.family));
   }
-  if (!IsOurReservation(wanted.family)) {
+  if (!IsOurReservation(wanted.family + ".")) {
     return absl::InvalidArgumentError("the reservations " + wanted.family + " are not ours");
   }
   std::vector<SlurmNode> nodes;

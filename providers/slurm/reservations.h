@@ -6,10 +6,11 @@
 
 namespace mgmt::slurm {
 
-// Whether the name is in a family that decisions use.
+// Whether it is named as a gate or a maintenance window is. A plain mgmt-maintenance is the site's.
 bool IsOurReservation(absl::string_view name);
 
-// Ends our own jobs that name a reservation which is to go.
+// Ends our own jobs that name a reservation which is to go. Any other job there keeps it, and that
+// is an error.
 absl::Status Reserve(const Commands& commands, const SetReservations& wanted);
 
 }  // namespace mgmt::slurm

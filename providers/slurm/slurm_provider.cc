@@ -86,7 +86,9 @@ class SlurmProvider : public Provider {
   }
 
   Outcome SharedOutcome(const Effect& effect) {
-    if (std::holds_alternative<ReadNodes>(effect)) return ToOutcome(ListNodes(commands_));
+    if (std::holds_alternative<ReadNodes>(effect)) {
+      return ToOutcome(ListNodesWithReservations(commands_));
+    }
     if (std::holds_alternative<ReadJobs>(effect)) return ToOutcome(Jobs());
     if (const auto* request = std::get_if<ConfigureSlurm>(&effect)) {
       return ToOutcome(configurer_.Configure(*request));

@@ -92,13 +92,16 @@ TEST_CASE("An update may name more nodes than fit on a command line") {
   Names names;
   for (const SlurmNode& node : slurm.Do(ReadNodes{})) names.push_back(node.name);
   REQUIRE(names.size() == 10000);
+  const auto all_reach = [&](Power power) {
+    return Eventually([&] {
+      return std::ranges::count(slurm.Do(ReadNodes{}), power, &SlurmNode::power) == 10000;
+    });
+  };
   slurm.Act(Action::kPowerUp, names);
-  REQUIRE(slurm.Reaches("n-10000", Power::kPoweringUp));
+  // Slurm may begin between two commands, and it powers up even after a later POWER_DOWN.
+  REQUIRE(all_reach(Power::kPoweringUp));
   slurm.Act(Action::kAbandon, names);
-  CHECK(Eventually([&] {
-    return std::ranges::count(slurm.Do(ReadNodes{}), Power::kPoweringDown, &SlurmNode::power) ==
-           10000;
-  }));
+  CHECK(all_reach(Power::kPoweringDown));
 }
 
 TEST_CASE("An abandoned job is requeued at once, and fences hold until they are lifted") {

@@ -184,7 +184,14 @@ TEST_CASE("A maintenance window lets short jobs in, and ends none that runs", "[
   slurm.Client({"scancel", absl::StrCat(brief)});
   slurm.Do(slurm.Check("admit", {"p-1"}, kGate));
   CHECK(slurm.Runs("admit"));
+  slurm.Client({"scontrol", "create", "ReservationName=mgmt-maintenance", "Nodes=p-1",
+                "Users=" + OwnUserName(), "StartTime=now+86400", "Duration=60", "Flags=MAINT"});
+  const uint32_t by_hand = slurm.Submit("true", {"--hold", "--reservation=mgmt-maintenance.b"});
+  CHECK_CONTAINS(slurm.Refused(SetReservations{"mgmt-maintenance"}).message, "in use");
+  CHECK(slurm.Job(by_hand));
+  slurm.Client({"scancel", absl::StrCat(by_hand)});
   slurm.Do(SetReservations{"mgmt-maintenance"});
+  CHECK(slurm.Reservations().contains("mgmt-maintenance"));
   CHECK((slurm.Node("p-1").reserved && !slurm.Node("p-2").reserved));
   CHECK(slurm.Job(too_long).value().state == JobState::kPending);
   CHECK(slurm.Refused(SetReservations{"site"}).kind == Failure::Kind::kInvalid);

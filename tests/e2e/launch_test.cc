@@ -50,8 +50,8 @@ void CheckCommonDetails(const Sandbox& box, const Json& launch, const std::strin
 
 TEST_CASE("oci-hpc's queues.conf applies unchanged, and runs an RDMA GPU job and a Flex job") {
   const Sandbox box({.cluster = Must(ReadFile(DataFile("queues.conf")))});
-  CHECK(SortedLines(box.Run({"sinfo", "--noheader", "--format=%P %D"})) ==
-        Words{"compute* 0", "cpu 200", "ondemand 100"});
+  CHECK(SortedLines(box.Run({"sinfo", "--all", "--noheader", "--format=%P %D"})) ==
+        Words{"compute* 0", "cpu 200", "default-healthcheck 0", "mgmt-gate 0", "ondemand 100"});
   CHECK(box.Mgmt({"status"}).at("types").size() == 4);
   Json settings = Settings(box);
   settings["ssh_authorized_keys"] = kSshKeys;

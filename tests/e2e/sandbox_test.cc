@@ -65,6 +65,21 @@ TEST_CASE("An ordinary user runs sandboxes with and without namespaces at once")
   FinishPair(plain, plain_job, user);
 }
 
+TEST_CASE("Without root or namespaces, a job has its node's GPUs, and hangs with its host") {
+  const TempDir programs;
+  const Sandbox box({.flags = {"--no-namespaces"}, .program = OrdinaryUsersProgram(programs)});
+  const std::string job =
+      box.Sbatch({"-p", "gpu"}, "nvidia-smi -L; mkfifo go; echo $$ >pid; read line <go");
+  REQUIRE(Eventually([&] { return box.Read("pid").ends_with('\n'); }, kPatience));
+  CHECK_CONTAINS(box.JobOutput(job), "GPU 7: NVIDIA H100");
+  box.Fault("host-hangs", {"node=" + box.JobField(job, "NodeList")});
+  CHECK(Eventually(
+      [&] { return absl::StrContains(box.Shell("cat /proc/$(cat pid)/status"), "(stopped)"); }));
+  box.Fault("clear");
+  box.Shell("echo >go");
+  box.AwaitJob(job);
+}
+
 TEST_CASE("With namespaces, each node has its own host name and address") {
   const Sandbox box({.cluster = CpuCluster(2)});
   if (!box.has_namespaces()) {

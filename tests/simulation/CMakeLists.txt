@@ -2,6 +2,8 @@
 unset(MGMT_OPTIMIZE)
 mgmt_library(simulation FOLDERS . permanent health USES proto BY_FOLDER)
 add_library(simulate_main OBJECT main.cc)
+# The linker takes its copies of templates first.
+mgmt_compile(simulate_main proto)
 target_link_libraries(simulate_main PUBLIC simulation)
 mgmt_program(simulate "${PROJECT_SOURCE_DIR}/cmake/headers.cc" HEADERS proto USES simulate_main loop)
 add_test(NAME simulation COMMAND simulate 1 300)

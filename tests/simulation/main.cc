@@ -2,6 +2,7 @@
 // simulate SEED         replays one, and prints all that happens
 // With --permanent or --health first, the seeds are those of permanent clusters or of broken hosts.
 // simulate --month NODES DAYS   compares the repair ladder with a daily repair by hand
+#include <future>
 #include <iostream>
 
 #include "absl/strings/numbers.h"
@@ -27,8 +28,11 @@ constexpr Series kSeries[] = {{"", RunSeed, FaultNames},
 
 int CompareMonths(int nodes, int days) {
   double usable[2] = {};
+  std::future<MonthReport> months[] = {
+      std::async(std::launch::async, RunMonth, 1, nodes, days, false),
+      std::async(std::launch::async, RunMonth, 1, nodes, days, true)};
   for (const bool by_hand : {false, true}) {
-    const MonthReport month = RunMonth(1, nodes, days, by_hand);
+    const MonthReport month = months[by_hand].get();
     std::cout << absl::StrFormat(
                      "%s: %.3f %% of GPU hours usable; %d defects; %d of %d jobs killed on healthy "
                      "nodes; at most %d nodes in repair; %s",

@@ -6,6 +6,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
 #include "base/hostlist.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -25,6 +26,7 @@ namespace {
 constexpr absl::Duration kStartPatience = absl::Minutes(3);
 constexpr absl::Duration kLookForLeaving = absl::Milliseconds(250);
 constexpr int kDefaultLimitSeconds = 600;
+constexpr int kLooksForReservation = 8;
 
 absl::Status CheckMeasureRequest(const v1::MeasureRequest& request) {
   const auto refuse = absl::InvalidArgumentError;
@@ -38,7 +40,9 @@ absl::Status CheckMeasureRequest(const v1::MeasureRequest& request) {
       (request.limit_seconds() < 30 || request.limit_seconds() > 86400)) {
     return refuse("the timeout must be from 30s to 24h");
   }
-  if (request.reservation().starts_with("mgmt-admit-")) return refuse("that is the gate's");
+  if (request.reservation().starts_with(GateReservationOf(""))) {
+    return refuse("that reservation is the gate's, and runs no benchmark");
+  }
   const std::set<std::string> numbers = {"min_bytes", "max_bytes", "factor", "iterations"};
   for (const v1::Setting& option : request.options()) {
     const std::string value = option.value_size() == 1 ? option.value(0) : "";
@@ -50,6 +54,22 @@ absl::Status CheckMeasureRequest(const v1::MeasureRequest& request) {
     if (!is_valid) return refuse(OneLine(option.key() + " cannot be '" + value + "'", 200));
   }
   return absl::OkStatus();
+}
+
+// Slurm marks the nodes of a new reservation only in a pass every 5 s.
+absl::Status AwaitReservation(RunningLoop& loop, const std::string& reservation) {
+  for (int look = 0; look < kLooksForReservation; ++look) {
+    if (look > 0) absl::SleepFor(absl::Seconds(1));
+    ASSIGN_OR_RETURN(const auto fresh, clusters::ReadAfresh(loop, {kSlurmNodes}));
+    bool found = false;
+    fresh->view.slurm_nodes.ForEach([&](const std::string&, const SlurmNode& node) {
+      found |= node.reservation == reservation;
+    });
+    if (found) return absl::OkStatus();
+  }
+  return absl::FailedPreconditionError(
+      absl::StrCat("no node is in an active reservation '", OneLine(reservation, 80),
+                   "'; see `scontrol show reservations`. --wait waits for one"));
 }
 
 class Measurement {
@@ -147,8 +167,10 @@ class Measurement {
   Search::Options SearchOptions() const {
     const std::string& shape = choice_.plan.shape();
     Search::Options options{.racks_share_memory = config::IsRackScale(shape)};
-    // The shape's figures are those of the default test.
-    if (request_.options().empty()) {
+    // The shape's figures are those of the default test, however often it is repeated.
+    options.scales = std::ranges::all_of(
+        request_.options(), [](const v1::Setting& one) { return one.key() == "iterations"; });
+    if (options.scales) {
       const v1::Expected expected =
           config::ExpectedOf(shape, loop_.engine().snapshot()->view.care().health());
       options.node_figure = expected.node_bus_gb_per_s();
@@ -310,6 +332,9 @@ absl::Status Measure(const Parts& parts, const v1::MeasureRequest& request,
   RETURN_IF_ERROR(CheckMeasureRequest(request));
   clusters::SharedSnapshot snapshot = parts.loop.engine().snapshot();
   if (!snapshot->view.has_slurm) return absl::FailedPreconditionError("this needs Slurm");
+  if (!request.dry_run() && !request.wait() && !request.reservation().empty()) {
+    RETURN_IF_ERROR(AwaitReservation(parts.loop, request.reservation()));
+  }
   if (!request.dry_run() && (request.count() > 0 || request.only_free())) {
     ASSIGN_OR_RETURN(snapshot, clusters::ReadAfresh(parts.loop, {kSlurmNodes, kSlurmJobs}));
   }

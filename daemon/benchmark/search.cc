@@ -34,12 +34,20 @@ bool Search::IsInOneMemory(const Group& group) const {
 
 bool Search::IsSlow(const Group& group, double figure) const {
   const size_t size = group.size();
-  double like = size > 2 ? options_.pair_figure * ShareAtSize(size) : 0;
+  const bool spans_memories = options_.racks_share_memory && !IsInOneMemory(group);
+  // The figure of a pair is that within a rack. Two racks' NICs may well carry less.
+  const size_t counts_as = spans_memories ? std::max<size_t>(size, 3) : size;
+  double like = 0;
+  if (counts_as > 2 && options_.scales) like = options_.pair_figure * ShareAtSize(counts_as);
   for (const auto& [kind, best] : best_) {
-    if (kind.first != IsInOneMemory(group) || (kind.second == 1) != (size == 1)) continue;
-    like = std::max(like, best * std::min(1.0, ShareAtSize(size) / ShareAtSize(kind.second)));
+    const auto& [is_in_one, its_size] = kind;
+    if (is_in_one != IsInOneMemory(group) || (its_size == 1) != (size == 1)) continue;
+    if (its_size < size && !options_.scales) continue;
+    // The more nodes a group has in each such rack, the more NICs it has between them.
+    if (spans_memories && its_size > 2) continue;
+    like = std::max(like, best * std::min(1.0, ShareAtSize(size) / ShareAtSize(its_size)));
   }
-  const double least = size == 1 ? options_.node_figure : size == 2 ? options_.pair_figure : 0;
+  const double least = size == 1 ? options_.node_figure : counts_as == 2 ? options_.pair_figure : 0;
   return figure <= 0 || figure < least || figure < like * (1 - options_.tolerance);
 }
 

@@ -25,6 +25,9 @@ class Search {
     double tolerance = 0.1;
     // Groups within a rack are then no measure for those across racks.
     bool racks_share_memory = false;
+    // Only of a large all-reduce is it known how its figure falls with more nodes. In any other
+    // test, a group is no measure for a larger one.
+    bool scales = true;
   };
   struct Verdict {
     Group nodes;

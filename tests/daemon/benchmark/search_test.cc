@@ -144,22 +144,35 @@ TEST_CASE("Where no pair is fine, only a node that is slow alone is blamed") {
   CHECK((verdict.nodes.empty() && verdict.unexplained == all.slow_nodes));
 }
 
-TEST_CASE("A rack that shares GPU memory is no measure for a group across racks") {
-  const std::vector<Place> places = {{"", "", "", "a"},
-                                     {"", "", "", "a"},
-                                     {"", "", "", "b"},
-                                     {"", "", "", "b"},
-                                     {"", "", "", "b"}};
-  Search search(places, {.pair_figure = 300, .racks_share_memory = true});
+template <typename Measure>
+Search::Verdict RunOn(Search& search, const Measure& measure) {
   while (!search.round().empty()) {
     std::vector<double> figures;
-    for (const Group& group : search.round()) {
-      figures.push_back(places[group.front()] == places[group.back()] ? 850 : 320);
-    }
+    for (const Group& group : search.round()) figures.push_back(measure(group));
     search.Take(figures);
   }
-  CHECK(BlamesOnly(search.verdict(), {}));
+  return search.verdict();
+}
+
+TEST_CASE("A rack that shares GPU memory is no measure for a group across racks") {
+  std::vector<Place> places;
+  for (const char* rack : {"a", "a", "b", "b", "b", "c"}) places.push_back({"", "", "", rack});
+  Search search(places, {.pair_figure = 440, .racks_share_memory = true});
+  const auto healthy = [&](const Group& group) {
+    return places[group.front()] == places[group.back()] || group.size() > 3 ? 850 : 380;
+  };
+  CHECK(BlamesOnly(RunOn(search, healthy), {}));
+  CHECK(!search.IsSlow({0, 1, 2}, 380));
+  CHECK(search.IsSlow({0, 1, 2}, 200));
   CHECK(Closest({0, 1, 2, 3, 4}, 3, places) == Group{2, 3, 4});
+}
+
+TEST_CASE("No link is blamed because an all-to-all falls with the number of nodes") {
+  Search search(std::vector<Place>(12), {.pair_figure = 80, .scales = false});
+  const auto healthy = [](const Group& group) {
+    return 45 / (1 - 1 / static_cast<double>(group.size()));
+  };
+  CHECK(BlamesOnly(RunOn(search, healthy), {}));
 }
 
 }  // namespace

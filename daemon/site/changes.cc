@@ -35,6 +35,11 @@ std::string NounOf(const std::string& list) {
 }
 
 bool FieldDiffers(const Message& a, const Message& b, const FieldDescriptor* field) {
+  // The differencer takes a value that is not set for false or zero, which need not be its default.
+  if (field->has_presence() && !field->message_type() &&
+      a.GetReflection()->HasField(a, field) != b.GetReflection()->HasField(b, field)) {
+    return true;
+  }
   return !MessageDifferencer().CompareWithFields(a, b, {field}, {field});
 }
 

@@ -39,6 +39,8 @@ TEST_CASE("Changes name entries and keys, and no values") {
         SiteLines{"update setup :/a"});
   CHECK(SiteChanges("accounting { accounts {key: 'physics'} }", "accounting {}") ==
         SiteLines{"update accounting :accounts"});
+  CHECK(SiteChanges("", "health {enabled: false active_hours: 0}") ==
+        SiteLines{"update health :enabled,active_hours"});
 }
 
 TEST_CASE("Hosts have settled once those in service have finished the last plan") {

@@ -180,6 +180,10 @@ class Observer {
     instance.machine = old->instance.machine;
     if (instance == old->instance && !(listed && old->missing_since)) return;
     SeenInstance seen = *old;
+    // One that is started again needs as long to boot as a new one.
+    if (known == Instance::State::kStopped && instance.state == Instance::State::kRunning) {
+      seen.first_seen = now_;
+    }
     seen.instance = std::move(instance);
     if (listed) seen.missing_since.reset();
     Store(std::move(seen));

@@ -9,9 +9,6 @@
 namespace mgmt {
 namespace {
 
-// A node that is stuck at the gate for longer no longer holds up its ward's repairs.
-constexpr absl::Duration kLongestShare = absl::Hours(1);
-
 // An agent from before there were checks never reports.
 bool CanBeChecked(const v1::Machine& machine, const View& view) {
   return GateOf(machine, view) != v1::NO_GATE &&
@@ -50,7 +47,7 @@ std::string PassiveObstacle(const v1::Machine& machine, Context& context) {
   const SlurmNode* node = view.slurm_nodes.Find(machine.spec().node());
   if (node && !node->not_responding && !node->invalid_registration) return "";
   context.PollAfter(kSlurmNodes, started_at, absl::Milliseconds(50), absl::Seconds(10));
-  return kNoSlurmd;
+  return node && node->invalid_registration ? "Slurm rejects what its slurmd reports" : kNoSlurmd;
 }
 
 // Ends the admission once users' jobs can start there, or only someone else's drain is in the way.
@@ -115,6 +112,7 @@ void BeginAdmission(v1::Machine& machine, const std::string& after, Context& con
   // A step's round must stay its own.
   if (CareOf(machine).repair().step() == v1::NO_REMEDY)
     MutableCare(machine).set_round(context.NewId());
+  ReopenProof(machine);
   AwaitAdmission(machine, after, context);
 }
 
@@ -122,9 +120,6 @@ void TendAdmission(v1::Machine& machine, Context& context) {
   const View& view = context.view;
   v1::Care& care = MutableCare(machine);
   v1::Admission& admission = *care.mutable_admission();
-  if (care.in_repair() && context.Reached(ToTime(admission.since()) + kLongestShare)) {
-    care.clear_in_repair();
-  }
   if (admission.passed()) return AwaitOpening(machine, context);
   if (!admission.has_testing_since()) {
     const std::string obstacle = PassiveObstacle(machine, context);

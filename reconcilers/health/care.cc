@@ -1,6 +1,7 @@
 #include "reconcilers/health/care.h"
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "proto/health.h"
 #include "reconcilers/health/policy.h"
@@ -18,6 +19,8 @@ constexpr char kAdmissionClosure[] = "admission: it is being checked";
 constexpr absl::Duration kQuickAdmission = absl::Seconds(3);
 
 constexpr int kMissesOfStuckGate = 4;
+// A node that takes longer to get through its gate no longer holds up its ward's repairs.
+constexpr absl::Duration kLongestShare = absl::Hours(1);
 
 // What Slurm gives back as it got it.
 std::string PlainReason(const std::string& text) {
@@ -74,6 +77,15 @@ void TendHold(v1::Machine& machine, Context& context) {
   BeginAdmission(machine, "its hold", context);
 }
 
+void TendShare(v1::Machine& machine, Context& context) {
+  const v1::Care& care = CareOf(machine);
+  if (!care.in_repair() || care.has_repair()) return;
+  // A successor may have no gate.
+  const bool is_open = !care.has_admission() && machine.status().has_joined_at();
+  const absl::Time since = std::max(ToTime(care.admission().since()), CreatedAt(machine));
+  if (is_open || context.Reached(since + kLongestShare)) MutableCare(machine).clear_in_repair();
+}
+
 }  // namespace
 
 void Tend(v1::Machine& machine, Context& context) {
@@ -90,6 +102,7 @@ void Tend(v1::Machine& machine, Context& context) {
   if (CareOf(machine).has_admission() && !TakenFor(machine) && !IsUnderMaintenance(machine)) {
     TendAdmission(machine, context);
   }
+  TendShare(machine, context);
   KeepClosed(machine, context);
 }
 
@@ -107,10 +120,13 @@ std::optional<std::string> ClosureOf(const v1::Machine& machine, const View& vie
   if (std::optional<std::string> taken = TakenFor(machine)) return taken;
   const v1::Care& care = CareOf(machine);
   if (!care.has_admission() || care.admission().passed()) return std::nullopt;
-  const std::string& node = machine.spec().node();
-  if (IsAtTests(machine) && IsAtGate(view.slurm_nodes.Get(node), WardOf(machine)) &&
+  const SlurmNode& node = view.slurm_nodes.Get(machine.spec().node());
+  // A check may crash its node. What Slurm then closes opens again only from a drain of ours.
+  const bool closed_by_slurm =
+      (node.drain || node.base == SlurmNode::Base::kDown) && IsSlurmsOwnReason(node.reason);
+  if (IsAtTests(machine) && !closed_by_slurm && IsAtGate(node, WardOf(machine)) &&
       std::ranges::binary_search(view.All<v1::Ward>().Get(WardOf(machine)).status().reserved(),
-                                 node)) {
+                                 node.name)) {
     return std::nullopt;
   }
   return kAdmissionClosure;

@@ -23,6 +23,8 @@ bool BelongsToWard(const v1::CheckRun& run) {
 
 bool HasLostNode(const v1::CheckRun& run, const View& view) {
   if (view.ReadingOf(kSlurmJobs).started_at < CreatedAt(run)) return false;
+  const auto has_job = [&](const std::string& node) { return view.job_nodes->contains(node); };
+  if (std::ranges::none_of(run.spec().check().nodes(), has_job)) return false;
   bool lost = false;
   view.slurm_jobs.ForEach([&](const std::string&, const SlurmJob& job) {
     if (!job.check_run.empty() || job.state == SlurmJob::State::kEnding) return;
@@ -52,7 +54,7 @@ std::string ReasonToWithdraw(const v1::CheckRun& run, Context& context) {
   // Only a reading after the deadline shows that it has not started.
   if (!started && run.spec().has_start_by() && context.Reached(ToTime(run.spec().start_by())) &&
       (run.status().job() == 0 || context.Fresh(kSlurmJobs, ToTime(run.spec().start_by())))) {
-    return "Slurm did not start its job";
+    return kNotStarted;
   }
   return "";
 }

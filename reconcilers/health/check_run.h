@@ -5,6 +5,9 @@
 
 namespace mgmt {
 
+// Why a run is withdrawn whose `start_by` has passed.
+inline constexpr char kNotStarted[] = "Slurm did not start its job";
+
 // Whether a user's job waits in one of the node's partitions, by the last reading of jobs.
 bool IsWantedByUsers(const v1::Machine& machine, const View& view);
 

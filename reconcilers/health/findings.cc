@@ -1,4 +1,5 @@
 // What is known to be wrong with a machine.
+#include <functional>
 #include <set>
 
 #include "absl/strings/str_cat.h"
@@ -13,7 +14,8 @@
 namespace mgmt {
 namespace {
 
-constexpr absl::Duration kUnreachableAfter = absl::Minutes(10);
+// Twice what bare metal takes to boot, since anyone may have rebooted it.
+constexpr absl::Duration kUnreachableAfter = absl::Minutes(30);
 
 void RecogniseHost(v1::Machine& machine, HostEdit& host, Context& context) {
   const std::string name = HostNameOf(machine);
@@ -68,12 +70,15 @@ void CopyReport(const v1::HealthReport& report, v1::Machine& machine, HostEdit& 
   }
   EraseIf(*care.mutable_dismissed(),
           [&](const std::string& key) { return !present.contains(key); });
-  // Such a machine is ended without a reboot, so its launch is the boot that the fault survived.
-  if (IsPermanent(machine) && machine.status().has_joined_at()) return;
-  care.set_condemned(RepairsByItself(machine, context.view) &&
-                     std::ranges::any_of(FaultsOf(machine), [&](const v1::Finding* fault) {
-                       return CameWithHost(*fault, host.record(), CreatedAt(machine));
-                     }));
+}
+
+// For a machine that is ended without a reboot, its launch is the boot that a fault has survived.
+bool HasKnownBadHost(const v1::Machine& machine, const HostEdit& host, const View& view) {
+  if (IsPermanent(machine) && machine.status().has_joined_at()) return false;
+  return std::ranges::any_of(FaultsOf(machine), [&](const v1::Finding* fault) {
+    return RepairsByItself(machine, view) &&
+           CameWithHost(*fault, host.record(), CreatedAt(machine));
+  });
 }
 
 bool IsSilence(const v1::Finding& finding) { return finding.check() == kUnreachableCheck; }
@@ -91,9 +96,10 @@ void WatchSilence(v1::Machine& machine, HostEdit& host, Context& context) {
       IsSkipped(kUnreachableCheck, machine, view)) {
     return;
   }
-  const absl::Time due = agent.since.value_or(view.started_at) + kUnreachableAfter;
-  if (!context.Fresh(InstancesIn(ScopeOf(machine.spec().offer())), due)) return;
   const SeenInstance& seen = view.instances.Get(machine.status().instance_id());
+  const absl::Time due =
+      std::max(agent.since.value_or(view.started_at), seen.first_seen) + kUnreachableAfter;
+  if (!context.Fresh(InstancesIn(ScopeOf(machine.spec().offer())), due)) return;
   if (seen.instance.state != Instance::State::kRunning || seen.missing_since) return;
   v1::Finding& silence = *MutableCare(machine).add_proven();
   silence.set_check(kUnreachableCheck);
@@ -112,6 +118,7 @@ void TakeFindings(v1::Machine& machine, HostEdit& host, Context& context) {
   if (!IsChecked(machine, view)) {
     if (!machine.status().has_care()) return;
     MutableCare(machine).clear_findings();
+    MutableCare(machine).clear_condemned();
     return MutableCare(machine).clear_proven();
   }
   RecogniseHost(machine, host, context);
@@ -119,16 +126,29 @@ void TakeFindings(v1::Machine& machine, HostEdit& host, Context& context) {
     CopyReport(*report, machine, host, context);
   }
   WatchSilence(machine, host, context);
+  if (const bool bad = HasKnownBadHost(machine, host, view); bad != CareOf(machine).condemned()) {
+    MutableCare(machine).set_condemned(bad);
+  }
   if (CareOf(machine).proven().empty()) return;
+  // What is expected of it may have been corrected.
+  if (view.All<v1::Section>().Get("health").meta().revision() >= machine.meta().revision()) {
+    ReopenProof(machine);
+  }
   EraseIf(*MutableCare(machine).mutable_proven(), [&](const v1::Finding& fault) {
     return IsSkipped(fault.check(), machine, view) ||
            std::ranges::count(view.care().health().warn_only(), fault.check()) > 0;
   });
 }
 
+void ReopenProof(v1::Machine& machine) {
+  EraseIf(*MutableCare(machine).mutable_proven(), std::not_fn(IsSilence));
+}
+
 bool HasDoneRound(const v1::Machine& machine, const View& view) {
   const AgentState& agent = view.agents.Get(machine.meta().name());
-  return agent.health && agent.health->round() == CareOf(machine).round();
+  const std::string& round = CareOf(machine).round();
+  // An agent that is asked for none goes on naming its last.
+  return agent.health && (round.empty() || agent.health->round() == round);
 }
 
 }  // namespace mgmt

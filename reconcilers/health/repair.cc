@@ -5,6 +5,7 @@
 #include "reconcilers/health/policy.h"
 #include "reconcilers/health/stages.h"
 #include "reconcilers/machine/lifecycle.h"
+#include "reconcilers/machine/marks.h"
 #include "reconcilers/maintenance/maintenance.h"
 
 namespace mgmt {
@@ -15,6 +16,9 @@ constexpr absl::Duration kLongestStep = absl::Minutes(20);
 constexpr absl::Duration kLongestReboot = absl::Minutes(45);
 // Then what is left of a job is taken to hang in the driver, and only a reboot ends it.
 constexpr absl::Duration kLongestCompletion = absl::Minutes(20);
+// For the first report on a new stream, which follows every check, and for a stream to reopen.
+constexpr absl::Duration kLongestReport = absl::Minutes(10);
+constexpr absl::Duration kLongestReconnect = absl::Minutes(1);
 
 class Repairer {
  public:
@@ -34,8 +38,12 @@ class Repairer {
     if (repair().wants_turn() && !repair().has_turn()) return;
     const bool hangs = JobsHang();
     if (!hangs && !IsClosedAndIdle(machine_, context_)) {
-      return Say("it waits for its jobs to end");
+      constexpr char kJobs[] = "it waits for its jobs to end";
+      // Someone may have resumed it for a moment.
+      const bool was_overtaken = repair().has_turn() && view_.HasJob(machine_.spec().node());
+      return was_overtaken ? StandAside(kJobs) : Say(kJobs);
     }
+    if (!FindingsAreCurrent()) return Say("it waits for its agent's report");
     if (hangs) repair().set_next(v1::REBOOT);
     if (repair().next() == v1::REPLACE && !MayGiveHostBack()) return;
     repair().set_wants_turn(true);
@@ -61,8 +69,9 @@ class Repairer {
     care_.clear_repair();
     About(machine_, context_.Note("FaultCleared",
                                   stepped ? "the remedy has helped" : "it has no fault any more"));
-    stepped ? AwaitAdmission(machine_, "its repair", context_)
-            : BeginAdmission(machine_, "a fault that passed", context_);
+    // A reboot that never happened has had no round.
+    if (stepped && !care_.round().empty()) return AwaitAdmission(machine_, "its repair", context_);
+    BeginAdmission(machine_, "a fault that passed", context_);
   }
 
   v1::Remedy NextFor(const v1::Finding& fault) const {
@@ -96,9 +105,20 @@ class Repairer {
       return "its instance is stopped";
     }
     if (repair().ordered()) return "";
+    if (repair().next() == v1::REPLACE && IsPermanent(machine_) && !agent_.connected &&
+        !view_.slurm_nodes.Get(machine_.spec().node()).not_responding) {
+      return "its host runs, but its agent cannot say whether the fault is still there";
+    }
     if (care_.has_held_until()) return "it is held for diagnosis";
     if (IsHeld(machine_, view_)) return "someone else has drained it";
     return RepairsByItself(machine_, view_) ? "" : "it waits for `mgmt recommendations run`";
+  }
+
+  // A reboot or maintenance, or someone while the daemon was away, may have mended the host.
+  bool FindingsAreCurrent() {
+    const absl::Time since = agent_.since.value_or(view_.started_at);
+    return (agent_.connected && agent_.health && agent_.health_at >= since) ||
+           context_.Reached(since + (agent_.connected ? kLongestReport : kLongestReconnect));
   }
 
   bool JobsHang() {
@@ -174,7 +194,6 @@ class Repairer {
 
   // Returns whether the step is over, and the findings are those after it.
   bool FinishStep() {
-    const AgentState& agent = view_.agents.Get(machine_.meta().name());
     bool counts = true;
     if (machine_.spec().has_reboot()) {
       const v1::Machine::Reboot& reboot = machine_.spec().reboot();
@@ -191,8 +210,8 @@ class Repairer {
       }
       if (counts || !HasWaited(repair().step_since(), kLongestStep)) return false;
     } else if (HasDoneRound(machine_, view_) && !IsSettling()) {
-      if (!agent.health->remedy_error().empty()) {
-        About(machine_, context_.Warn("RemedyFailed", agent.health->remedy_error()));
+      if (!agent_.health->remedy_error().empty()) {
+        About(machine_, context_.Warn("RemedyFailed", agent_.health->remedy_error()));
       }
       care_.clear_proven();
     } else if (!HasWaited(repair().step_since(), kLongestStep + kLongestReboot * IsSettling())) {
@@ -222,6 +241,7 @@ class Repairer {
   HostEdit& host_;
   Context& context_;
   const View& view_;
+  const AgentState& agent_ = view_.agents.Get(machine_.meta().name());
   v1::Care& care_ = MutableCare(machine_);
   std::vector<const v1::Finding*> faults_;
 };

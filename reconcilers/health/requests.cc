@@ -50,12 +50,19 @@ absl::Status HoldMachines(const std::vector<std::string>& machines, absl::Durati
   if (span < absl::ZeroDuration() || span > kLongestHold) {
     return absl::InvalidArgumentError("the time must be positive, and at most 30 days");
   }
-  std::vector<std::string> unprotected;
+  std::vector<std::string> on_demand;
   RETURN_IF_ERROR(ChangeEach(machines, context, [&](v1::Machine& machine) -> std::string {
     if (span == absl::ZeroDuration() && !CareOf(machine).has_held_until()) return "";
     if (machine.spec().login()) return "is a login node, which takes no jobs";
     if (!machine.status().has_joined_at()) return "has not finished its first boot";
     v1::Care& care = MutableCare(machine);
+    // Slurm would power an idle on-demand node down, drained or not.
+    const auto* protection = context.view.Find<v1::Protection>(machine.spec().node());
+    const absl::Time until = protection ? ToTime(protection->spec().until()) : context.now;
+    const bool is_ours = protection && care.has_held_until() && until == ToTime(care.held_until());
+    const bool is_short = span > absl::ZeroDuration() && until < context.now + span &&
+                          (!protection || protection->spec().has_until());
+    if (!IsPermanent(machine) && (is_ours || is_short)) on_demand.push_back(machine.spec().node());
     *care.mutable_held_until() = ToProto(context.now + span);
     if (span == absl::ZeroDuration()) {
       About(machine, context.Note("HoldLifted", "by an administrator"));
@@ -66,16 +73,10 @@ absl::Status HoldMachines(const std::vector<std::string>& machines, absl::Durati
     About(machine,
           context.Note("Held", absl::StrCat("for ", absl::FormatDuration(span),
                                             reason.empty() ? "" : ": ", care.hold_reason())));
-    const auto* protection = context.view.Find<v1::Protection>(machine.spec().node());
-    if (!IsPermanent(machine) &&
-        (!protection || (protection->spec().has_until() &&
-                         ToTime(protection->spec().until()) < context.now + span))) {
-      unprotected.push_back(machine.spec().node());
-    }
     return "";
   }));
-  // Slurm would power an idle node down, drained or not.
-  return unprotected.empty() ? absl::OkStatus() : SetProtection(unprotected, true, span, context);
+  if (on_demand.empty()) return absl::OkStatus();
+  return SetProtection(on_demand, span > absl::ZeroDuration(), span, context);
 }
 
 absl::Status AdmitMachines(const std::vector<std::string>& machines, Context& context) {
@@ -108,6 +109,17 @@ absl::Status OrderRepairs(const std::vector<std::string>& machines, Context& con
       About(machine, context.Note("RepairOrdered", RemedyWords(repair.next())));
       MutableCare(machine).mutable_repair()->set_ordered(true);
     }
+    return "";
+  });
+}
+
+absl::Status ReconfigureMachines(const std::vector<std::string>& machines, Context& context) {
+  return ChangeEach(machines, context, [&](v1::Machine& machine) {
+    v1::Machine::Status& status = *machine.mutable_status();
+    status.set_phase(v1::Machine::ENROLLED);
+    status.set_slurmd_generation(status.slurmd_generation() + 1);
+    status.clear_slurmd_started_at();
+    About(machine, context.Note("Reconfiguring", "it is set up and starts slurmd again"));
     return "";
   });
 }

@@ -22,6 +22,9 @@ absl::Status AdmitMachines(const std::vector<std::string>& machines, Context& co
 // `health.repair`, a hold or the brakes say. A replacement still needs a free host.
 absl::Status OrderRepairs(const std::vector<std::string>& machines, Context& context);
 
+// Has each agent finish its node's set-up and start slurmd anew, which ends no job.
+absl::Status ReconfigureMachines(const std::vector<std::string>& machines, Context& context);
+
 // Lets a ladder that has stopped go on. An empty name stands for every ward.
 absl::Status ResumeRepairs(const std::string& ward, Context& context);
 

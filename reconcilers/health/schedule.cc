@@ -60,6 +60,11 @@ class Scheduler {
         !context_.Fresh(kSlurmNodes, changed_at)) {
       return;
     }
+    // In a busy cluster nearly all are due, and none is free.
+    std::erase_if(due, [&](const v1::Machine** machine) {
+      return view_.slurm_nodes.Get((*machine)->spec().node()).allocated() &&
+             !ConcernsWard(**machine);
+    });
     std::ranges::sort(due, {}, [](const v1::Machine** machine) {
       const v1::Care& care = CareOf(**machine);
       return std::tuple(!care.has_admission(), care.pair().failed_with().empty(),
@@ -217,7 +222,10 @@ class Scheduler {
       context_.PollAfter(kSlurmNodes, since, absl::Milliseconds(100), absl::Seconds(10));
       return Say(machine, "it waits for an idle node to test a pair with");
     }
-    MutableCare(pass_.Edit(machine)).mutable_admission()->set_pair_waived(true);
+    v1::Care& edited = MutableCare(pass_.Edit(machine));
+    edited.mutable_admission()->set_pair_waived(true);
+    // So it is due, and is nobody's known good partner.
+    edited.mutable_pair()->clear_passed_at();
   }
 
   std::string StateAtGate(const v1::Machine& machine) const {

@@ -14,6 +14,9 @@ void EraseIf(List& list, Predicate predicate) {
 // Copies what the agent has found, and finds what it cannot say: that it is gone.
 void TakeFindings(v1::Machine& machine, HostEdit& host, Context& context);
 
+// Leaves the faults that active checks have found to the gate, which runs those checks again.
+void ReopenProof(v1::Machine& machine);
+
 // Opens, climbs and closes the machine's Repair.
 void TendRepair(v1::Machine& machine, HostEdit& host, Context& context);
 

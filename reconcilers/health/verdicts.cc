@@ -1,6 +1,7 @@
 // What a finished run says about its nodes.
 #include "absl/strings/str_cat.h"
 #include "proto/health.h"
+#include "reconcilers/health/check_run.h"
 #include "reconcilers/health/stages.h"
 #include "reconcilers/health/ward.h"
 #include "reconcilers/machine/lifecycle.h"
@@ -89,10 +90,13 @@ class Verdict {
   }
 
   void Miss(const v1::Machine& machine, v1::Testing& testing) {
-    // One that was withdrawn has met nothing that is wrong.
-    if (!run_.spec().withdrawn().empty()) testing.set_misses(std::min(testing.misses(), 1));
+    // One that gave way has met nothing that is wrong.
+    const std::string& withdrawn = run_.spec().withdrawn();
+    const bool gave_way = !withdrawn.empty() && (withdrawn != kNotStarted ||
+                                                 run_.spec().purpose() == v1::CheckRun::ROUTINE);
+    if (gave_way) testing.set_misses(std::min(testing.misses(), 1));
     BackOff(testing);
-    if (!run_.spec().withdrawn().empty() || run_.status().error().empty()) return;
+    if (gave_way || run_.status().error().empty()) return;
     testing.clear_findings();
     v1::Finding& finding = *testing.add_findings();
     finding.set_check("job");

@@ -105,6 +105,9 @@ void RegisterPermanent(v1::Machine& machine, Context& context) {
     if (!HasOwnDrain(*node) || IsAtTests(machine) || !FaultsOf(machine).empty() ||
         (status.has_joined_at() && IsOutOfService(machine))) {
       JoinCluster(machine, context);
+    } else if (CareOf(machine).has_admission() && !CareOf(machine).has_reported_at()) {
+      // An agent that never reports would keep it at the gate for ever.
+      WatchBootTimeout(machine, context);
     }
     return;
   }

@@ -288,6 +288,144 @@ TEST_CASE("A host that falls silent is rebooted, but not one whose agent alone i
   CHECK(site.Remedies() == std::vector{0, 0, 1, 0});
 }
 
+TEST_CASE("A host that someone reboots, or stops and starts, has time to boot") {
+  GpuSite site(2);
+  site.cloud.boot_time = absl::Minutes(20);
+  if (GENERATE(false, true)) {
+    site.cloud.Stop(site.Id(0));
+    site.Wait(absl::Hours(2));
+  }
+  site.cloud.Reboot(site.Id(0));
+  site.Wait(absl::Minutes(40));
+  CHECK(site.host.events["Fault"] == 0);
+}
+
+TEST_CASE("A node that crashes under its gate's checks is tested again") {
+  GpuSite site(1, {}, false);
+  site.check_time = absl::Minutes(5);
+  REQUIRE(site.RunUntil([&] { return !site.slurm.ListJobs().empty(); }, absl::Hours(1)));
+  site.Wait(absl::Minutes(1));
+  site.cloud.Reboot(site.Id(0));
+  site.Settle();
+  site.Start(1, absl::Minutes(1));
+}
+
+TEST_CASE("A gate whose job Slurm never starts says so") {
+  GpuSite site(1);
+  const std::string node = site.StateOf(0).name;
+  site.slurm.Apply(SetReservations{"by-site", {{"by-site", {node}}}});
+  site.Break(site.Id(0), Sickness::kHungGpu, v1::RESET_GPU);
+  site.Wait(absl::Hours(1));
+  CHECK(IsStuck(site.MachineOf(0), site.host.snapshot()->view));
+  CHECK(site.host.events["CheckDidNotRun"] == 1);
+}
+
+TEST_CASE("What an active check has proven is tested anew after a hold or a change of settings") {
+  v1::HealthSpec health;
+  health.set_repair("report");
+  GpuSite site(2, health);
+  site.Break(site.Id(0), Sickness::kSlowGpu, v1::REBOOT);
+  site.Ask(RequestTests, site.Named(0), TestRequest{.single = true});
+  site.Wait(absl::Minutes(10));
+  REQUIRE(CareOf(site.MachineOf(0)).has_repair());
+  const bool is_mended = GENERATE(false, true);
+  if (is_mended) site.defects.clear();
+  SECTION("A hold") { site.Ask(HoldMachines, site.Named(0), absl::Minutes(1), std::string()); }
+  SECTION("A change") {
+    health.add_shapes()->set_key("shape-n");
+    DeclareHealth(site, health);
+  }
+  site.Wait(absl::Minutes(10));
+  CHECK(site.StateOf(0).drain == !is_mended);
+  CHECK(site.Remedies() == std::vector{0, 0, 0, 0});
+}
+
+TEST_CASE("No step is taken on a finding from before the daemon's start") {
+  GpuSite site(2);
+  site.cloud.hosts["shape-n"] = 2;
+  site.Break(site.Id(0), Sickness::kOffTheBus, v1::REPLACE);
+  site.Wait(absl::Minutes(30));
+  site.host.Kill();
+  site.defects.clear();
+  site.cloud.hosts["shape-n"] = 3;
+  site.CutOffAgents();
+  site.host.Start();
+  site.Wait(absl::Minutes(30));
+  site.faults.agents_cut_off = false;
+  site.Settle();
+  CHECK(site.Remedies() == std::vector{0, 0, 1, 0});
+}
+
+TEST_CASE("One free host serves one replacement") {
+  GpuSite site(10);
+  site.cloud.hosts["shape-n"] = 10;
+  for (size_t node = 0; node < 2; ++node)
+    site.Break(site.Id(node), Sickness::kOffTheBus, v1::REPLACE);
+  site.Wait(absl::Minutes(30));
+  site.cloud.hosts["shape-n"] = 11;
+  REQUIRE(site.RunUntil([&] { return site.Remedies()[3] == 1; }, absl::Minutes(10)));
+  // The cloud keeps the bad host back.
+  site.cloud.hosts["shape-n"] = 10;
+  site.Wait(absl::Minutes(30));
+  CHECK(site.Remedies()[3] == 1);
+}
+
+TEST_CASE("A successor without a gate holds up no later repair") {
+  v1::HealthSpec health;
+  health.add_types()->set_key("n");
+  health.mutable_types(0)->set_admission("none");
+  GpuSite site(2, health);
+  for (int time = 0; time < 2; ++time) {
+    site.Break(site.Id(0), Sickness::kOffTheBus, v1::REPLACE);
+    site.Wait(absl::Minutes(20));
+  }
+  CHECK(site.Remedies() == std::vector{0, 0, 2, 2});
+}
+
+TEST_CASE("A fault that every new host has too stops the ladder") {
+  GpuSite site(1);
+  site.faulty_images["image"] = Sickness::kOffTheBus;
+  site.Break(site.Id(0), Sickness::kOffTheBus, v1::REPLACE);
+  site.Wait(absl::Hours(3));
+  CHECK(site.Remedies()[3] == 2);
+  CHECK(site.host.events["RepairStopped"] == 1);
+}
+
+TEST_CASE("A host that comes back with its fault and is then mended is not reported again") {
+  GpuSite site(2);
+  site.cloud.returning_hosts = {site.cloud.records().at(site.Id(0)).serial};
+  site.Break(site.Id(0), Sickness::kOffTheBus, v1::REPLACE);
+  REQUIRE(site.RunUntil([&] { return site.Remedies()[3] == 1; }, absl::Hours(1)));
+  site.cloud.hosts["shape-n"] = 2;
+  site.Wait(absl::Minutes(30));
+  REQUIRE(CareOf(site.MachineOf(1)).has_repair());
+  site.defects.clear();
+  site.CutOffAgents();
+  site.faults.agents_cut_off = false;
+  site.Settle();
+  const std::string id = site.Id(1);
+  site.users.Delete("c");
+  site.Settle();
+  CHECK(!site.cloud.records().at(id).reported_bad);
+}
+
+TEST_CASE("Checks that are turned off and on at any point leave no node behind") {
+  GpuSite site(3);
+  site.holds_gate = false;
+  site.Break(site.Id(0), Sickness::kHungGpu, v1::REBOOT);
+  site.Wait(absl::Seconds(GENERATE(0.5, 2.0, 5.0, 15.0, 30.0, 45.0)));
+  v1::HealthSpec health;
+  health.set_enabled(false);
+  DeclareHealth(site, health);
+  site.Wait(absl::Minutes(5));
+  CHECK(!IsOutOfService(site.MachineOf(0)));
+  CHECK(!(site.StateOf(0).drain || site.StateOf(0).reserved));
+  DeclareHealth(site, {});
+  site.Settle();
+  CHECK(site.Remedies()[2] == 1);
+  CHECK(site.Remedies()[3] == 0);
+}
+
 TEST_CASE("An on-demand node with a fault finishes its job, and is then ended") {
   World world(1, false);
   world.Begin({.has_queues = true,
@@ -303,6 +441,22 @@ TEST_CASE("An on-demand node with a fault finishes its job, and is then ended") 
   CHECK(world.cloud.Live().empty());
   CHECK(world.Unsettled() == "");
   CHECK(world.journal.violation == "");
+}
+
+TEST_CASE("An on-demand node idles out once its hold is lifted") {
+  World world(1, false);
+  world.Begin({.has_queues = true,
+               .queues = {QueueOf("q", 300, 600)},
+               .types = {OnDemandType("n", "q", 1, {"a"})}});
+  world.Submit("q", {.runtime = absl::Minutes(3)});
+  world.RunFor(absl::Minutes(2));
+  const std::string machine = MachineNameOf(world.cloud.records().begin()->second.instance);
+  for (const absl::Duration span : {absl::Hours(100), absl::ZeroDuration()}) {
+    CHECK(world.cloud.Live().size() == 1);
+    world.host.Submit([=](Context& context) { return HoldMachines({machine}, span, "", context); });
+    world.RunFor(absl::Minutes(20));
+  }
+  CHECK(world.cloud.Live().empty());
 }
 
 }  // namespace

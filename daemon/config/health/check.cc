@@ -1,6 +1,7 @@
 // The checks of `health` and `local_disk`.
 #include <map>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "daemon/config/checks.h"
@@ -176,6 +177,10 @@ void CheckLocalDisk(const SiteCheck& check) {
     if (!disk.path().empty() && (path.starts_with(folder) || folder.starts_with(path))) {
       section.Refuse("path", absl::StrCat("a mount there would hide or fill ", system));
     }
+  }
+  // A folder inside one of these is fine.
+  for (const char* used : {"/home", "/lib64", "/opt", "/root", "/snap", "/var/log", "/var/spool"}) {
+    if (disk.path() == used) section.Refuse("path", "a mount there would hide what nodes need");
   }
   CheckFormat(section, "group", disk.group(), kGroupName);
   for (const v1::LocalDiskSpec::ForType& type : disk.types()) {

@@ -93,8 +93,8 @@ absl::Status Intervene(const Invocation& invocation, const InterventionArguments
     ASSIGN_OR_RETURN(const absl::Duration span, ParseSpan(given.span, kMostDaysHeld));
     request.set_hold_seconds(absl::ToInt64Seconds(span));
   }
-  // These two let jobs onto a faulty node, and let many nodes be rebooted.
-  const bool is_risky = kind == v1::Intervention::ADMIT || kind == v1::Intervention::RESUME;
+  // The others let jobs onto a faulty node, let many nodes be rebooted, or cannot be taken back.
+  const bool is_risky = kind != v1::Intervention::HOLD && kind != v1::Intervention::RELEASE;
   if (is_risky && !caution.dry_run && WillAsk(caution.yes)) {
     ASSIGN_OR_RETURN(const v1::Intervened preview, SendIntervention(invocation, request, true));
     if (!preview.entries().empty()) {
@@ -198,7 +198,7 @@ Subcommands InterventionCommands() {
       command("nodes admit", "Let nodes take jobs despite their gate and their faults",
               JoinOptions({selector, {dry_run, yes}}), v1::Intervention::ADMIT, kAdmitDetails),
       command("nodes tag", "Tell the cloud that the nodes' hosts are unhealthy",
-              JoinOptions({selector, {dry_run}}), v1::Intervention::TAG),
+              JoinOptions({selector, {dry_run, yes}}), v1::Intervention::TAG),
       command("health resume", "Let repairs go on that stopped because many nodes had one fault",
               {ward, dry_run, yes}, v1::Intervention::RESUME),
       {.name = "nodes tag-and-terminate",

@@ -11,6 +11,7 @@
 #include "daemon/health/overview.h"
 #include "daemon/nodes/selector.h"
 #include "daemon/services/trial.h"
+#include "proto/health.h"
 #include "reconcilers/health/care.h"
 #include "reconcilers/health/hosts.h"
 #include "reconcilers/health/requests.h"
@@ -32,6 +33,17 @@ CheckOutcome WithoutResult(CheckType type, const char* verdict, absl::string_vie
   return result;
 }
 
+// A host's record has no remedies or severity. The Care has them until the repair is over.
+const v1::Finding* KeptFinding(const std::string& key, const v1::Care& care) {
+  for (const auto* kept : {&care.findings(), &care.proven(), &care.repair().treated(),
+                           &care.single().findings(), &care.pair().findings()}) {
+    for (const v1::Finding& finding : *kept) {
+      if (IsFault(finding) && FaultKey(finding) == key) return &finding;
+    }
+  }
+  return nullptr;
+}
+
 // The first faults of the type that the host's record has from then on, with their run's figures.
 std::optional<CheckOutcome> FailureSince(absl::Time asked_at, CheckType type,
                                          const NodeSubject& node, bool with_log) {
@@ -51,6 +63,7 @@ std::optional<CheckOutcome> FailureSince(absl::Time asked_at, CheckType type,
     finding.set_code(key.second);
     finding.set_severity(v1::Finding::FAULT);
     finding.set_message(incident.message());
+    if (const auto* kept = KeptFinding(incident.fault(), CareOf(node.machine()))) finding = *kept;
   }
   if (!result.has_time()) return std::nullopt;
   for (const v1::HostRecord::Measurement& run : host.measurements()) {

@@ -21,6 +21,7 @@
 #include "reconcilers/health/care.h"
 #include "reconcilers/health/requests.h"
 #include "reconcilers/machine/lifecycle.h"
+#include "reconcilers/maintenance/maintenance.h"
 
 namespace mgmt::healing {
 namespace {
@@ -64,21 +65,27 @@ std::optional<Advice> AdviceFor(const NodeSubject& node, const v1::RecommendRequ
       care.repair().step() != v1::NO_REMEDY) {
     return std::nullopt;
   }
+  // No remedy begins on these, so --force would end their jobs for nothing.
+  if (care.maintenance().draining() || IsUnderMaintenance(node.machine()) || care.has_renewal()) {
+    return std::nullopt;
+  }
+  const std::optional<absl::Time> silent = node.SilentSince();
+  const bool is_unreachable =
+      silent && node.now() - *silent >= absl::Minutes(request.unreachable_minutes());
   if (care.has_repair()) {
     const v1::Repair& repair = care.repair();
-    const bool is_silence = repair.fault().check() == kUnreachableCheck;
+    const bool is_silence = is_unreachable && repair.fault().check() == kUnreachableCheck;
     if (!all && !request.healthcheck() && !(is_silence && request.unreachable())) {
       return std::nullopt;
     }
     return Advice{ActionWord(repair.next()), repair.fault().message(), ToTime(repair.since())};
   }
-  // Their silence is expected, or is being looked into.
-  if (care.maintenance().draining() || care.has_renewal() || care.has_held_until()) {
-    return std::nullopt;
-  }
-  const std::optional<absl::Time> silent = node.SilentSince();
-  if ((all || request.unreachable()) && silent && node.status().has_joined_at() &&
-      node.now() - *silent >= absl::Minutes(request.unreachable_minutes())) {
+  if (care.has_held_until()) return std::nullopt;
+  if ((all || request.unreachable()) && is_unreachable && node.status().has_joined_at()) {
+    if (!node.view().ReadingOf(kSlurmNodes).exists()) {
+      return Advice{ActionWord(v1::NO_REMEDY), "its agent is not connected, and Slurm is not read",
+                    *silent};
+    }
     // A node whose slurmd answers has lost only its agent, and one that was stopped is to stay so.
     const bool hangs = node.slurm() == nullptr || node.slurm()->not_responding;
     const bool is_stopped = absl::string_view(node.ComputeStatus()) == "stopped";
@@ -109,31 +116,25 @@ absl::Status KeepConfirmed(const v1::RecommendRequest& request, v1::Recommendati
   return absl::OkStatus();
 }
 
-// The agent takes a new generation as the word to set the node up and start slurmd anew.
-void Reconfigure(v1::Machine machine, Context& context) {
-  v1::Machine::Status& status = *machine.mutable_status();
-  status.set_phase(v1::Machine::ENROLLED);
-  status.set_slurmd_generation(status.slurmd_generation() + 1);
-  status.clear_slurmd_started_at();
-  About(machine, context.Note("Reconfiguring", "it is set up and starts slurmd again"));
-  context.Put(std::move(machine));
-}
-
-absl::Status CarryOut(const v1::Recommendations& found, v1::IfBusy if_busy, Context& context) {
+// `seen` is the view that they were found in. A repair that has closed since earns no reboot.
+absl::Status CarryOut(const v1::Recommendations& found, const View& seen, v1::IfBusy if_busy,
+                      Context& context) {
   std::vector<const v1::Machine*> touched;
+  std::vector<std::string> unconfigured;
   std::vector<std::string> repairs;
   std::vector<std::string> reboots;
   for (const Recommended& node : found.nodes()) {
     const auto* machine = context.view.Find<v1::Machine>(node.machine());
     if (!machine || IsEnding(*machine) || node.action() == ActionWord(v1::NO_REMEDY)) continue;
     touched.push_back(machine);
-    if (node.action() == kReconfigure) {
-      if (!context.view.HasJob(machine->spec().node())) Reconfigure(*machine, context);
-    } else {
-      (CareOf(*machine).has_repair() ? repairs : reboots).push_back(node.machine());
-    }
+    const bool is_repair = CareOf(seen.All<v1::Machine>().Get(node.machine())).has_repair();
+    (is_repair                       ? repairs
+     : node.action() == kReconfigure ? unconfigured
+                                     : reboots)
+        .push_back(node.machine());
   }
   RETURN_IF_ERROR(CheckMayInterrupt(touched, if_busy, context.view));
+  RETURN_IF_ERROR(ReconfigureMachines(unconfigured, context));
   RETURN_IF_ERROR(OrderRepairs(repairs, context));
   return RebootMachines(reboots, /*soft=*/false, if_busy, context);
 }
@@ -204,7 +205,9 @@ absl::StatusOr<v1::Recommendations> Recommend(const v1::RecommendRequest& reques
     return absl::FailedPreconditionError(
         "mgmtd is paused, so --force would end jobs and repair nothing: run `mgmt unpause` first");
   }
-  const auto decide = [&](Context& context) { return CarryOut(found, request.if_busy(), context); };
+  const auto decide = [&](Context& context) {
+    return CarryOut(found, now->view, request.if_busy(), context);
+  };
   if (request.mode() != v1::RecommendRequest::RUN) {
     Context trial = TrialOn(now->view);
     RETURN_IF_ERROR(decide(trial));

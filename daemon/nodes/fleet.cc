@@ -255,6 +255,17 @@ void AddAttention(std::vector<NodeSubject> nodes, FleetReport& report) {
   }
 }
 
+// A site that lacks the IAM statement would otherwise learn of it from a reboot under a job.
+void AddMaintenanceProblems(const View& view, std::vector<std::string>& lines) {
+  view.readings.ForEach([&](const std::string& name, const Reading& reading) {
+    if (reading.error.empty() || !reading.wanted()) return;
+    const Source source = Source::FromName(name);
+    if (source.type != Source::Type::kMaintenance) return;
+    lines.push_back(OneLine(absl::StrCat("cannot list the maintenance events of ",
+                                         source.scope.project, ": ", reading.error)));
+  });
+}
+
 }  // namespace
 
 std::vector<std::string> ReportFleet(const Snapshot& snapshot, absl::Time now,
@@ -303,6 +314,7 @@ std::vector<std::string> ReportFleet(const Snapshot& snapshot, absl::Time now,
     if (!seen->missing_since && view.IsStray(*seen))
       lines.push_back(StrayLine(seen->instance, view));
   }
+  AddMaintenanceProblems(view, lines);
   std::ranges::sort(lines, NaturalLess);
   return lines;
 }

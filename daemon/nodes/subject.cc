@@ -14,7 +14,19 @@ constexpr absl::Duration kTimeToReconnect = absl::Minutes(1);
 
 constexpr char kSeeEvents[] = "mgmt events --node NAME";
 constexpr char kSeeConsole[] = "mgmt nodes console-history, then reboot";
+constexpr char kStopped[] = "its instance is stopped";
+constexpr char kStartIt[] = "start it in the cloud, or terminate";
 constexpr char kWaitOrForce[] = "wait, or repeat with --force";
+
+// Slurm flags a node that is opened until its next ping, and may then not be read for a minute.
+constexpr absl::Duration kSilenceOfOpening = absl::Minutes(2);
+
+// For a node that Slurm has.
+bool IsSilentInSlurm(const NodeSubject& node) {
+  return node.slurm()->not_responding &&
+         !(node.IsConnected() &&
+           node.now() - ToTime(CareOf(node.machine()).admitted_at()) < kSilenceOfOpening);
+}
 
 }  // namespace
 
@@ -129,7 +141,7 @@ bool NodeSubject::CanTakeJobs() const {
   if (spec().login() || !view().has_slurm) return true;
   const SlurmNode* node = slurm();
   return node != nullptr && !node->drain && node->base != SlurmNode::Base::kDown &&
-         !node->not_responding && !node->invalid_registration;
+         !IsSilentInSlurm(*this) && !node->invalid_registration;
 }
 
 bool NodeSubject::IsAwaitingJobs() const {
@@ -149,7 +161,7 @@ std::optional<Trouble> NodeSubject::TroubleInSlurm() const {
   const auto reason_or = [&](absl::string_view otherwise) {
     return node->reason.empty() ? otherwise : absl::string_view(node->reason);
   };
-  if (node->not_responding) return Trouble{reason_or("slurmd does not respond"), kSeeConsole};
+  if (IsSilentInSlurm(*this)) return Trouble{reason_or("slurmd does not respond"), kSeeConsole};
   if (node->invalid_registration) {
     return Trouble{reason_or("Slurm refuses its registration"), "mgmt nodes reboot, or terminate"};
   }
@@ -164,6 +176,11 @@ std::optional<Trouble> NodeSubject::FindTrouble() const {
   if (status().has_care() && !IsEnding(machine())) {
     if (std::optional<Trouble> trouble = TroubleInCare(*this)) {
       if (!status().message().empty()) trouble->waits_for = status().message();
+      // Maintenance may leave it so, and then no waiting helps.
+      if (IsStopped() && StandingOf(*this) == Standing::kAdmission) {
+        trouble->waits_for = kStopped;
+        trouble->action = kStartIt;
+      }
       return trouble;
     }
   }
@@ -173,7 +190,7 @@ std::optional<Trouble> NodeSubject::FindTrouble() const {
     return Trouble{"it is rebooting", "wait", ToTime(spec().reboot().accepted_at())};
   }
   if (spec().has_reboot()) return Trouble{"it reboots when its jobs have ended", kWaitOrForce};
-  if (IsStopped()) return Trouble{"its instance is stopped", "start it in the cloud, or terminate"};
+  if (IsStopped()) return Trouble{kStopped, kStartIt};
   if (seen() != nullptr && seen()->missing_since) {
     return Trouble{"the cloud does not list its instance", "check its tags and compartment",
                    seen()->missing_since};

@@ -74,7 +74,8 @@ Events ToEvents(const std::vector<Json>& rows) {
   std::map<std::string, int> group_sizes;
   for (const Json& row : rows) {
     // An event may be announced before it has a time, and nothing can be planned for it yet.
-    const absl::Time start = TimeOf(row, "timeWindowStart", absl::InfiniteFuture());
+    const absl::Time start =
+        TimeOf(row, "timeWindowStart", TimeOf(row, "timeStarted", absl::InfiniteFuture()));
     if (start == absl::InfiniteFuture()) continue;
     Event& event = events.emplace_back();
     event.set_id(TextOf(row, "id"));

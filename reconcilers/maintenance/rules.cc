@@ -32,14 +32,21 @@ const v1::MaintenanceSpec::ForFault& EntryFor(const v1::MaintenanceEvent& event,
 std::string MaintenanceProgress(const v1::Machine& machine, const View& view) {
   const v1::Upkeep& upkeep = UpkeepOf(machine);
   if (upkeep.has_over_at()) return "over, and waiting for the host";
+  const Reading& listing = view.ReadingOf(MaintenanceSourceOf(machine));
+  if (!listing.error.empty()) return "the cloud's events cannot be listed: " + listing.error;
   if (!upkeep.has_event()) return "asking the cloud";
   if (upkeep.event().state() == v1::MaintenanceEvent::UNDER_WAY) return "under way";
+  if (upkeep.imminent() && listing.started_at > ToTime(upkeep.event().end())) {
+    return "its window has passed, but the cloud may still begin";
+  }
   if (upkeep.has_moving_since()) {
     if (upkeep.has_refused_at()) return "making sure that it has not moved: " + upkeep.refusal();
     return upkeep.moved() ? "brought forward, and waiting for the cloud" : "being brought forward";
   }
   const bool busy = view.HasJob(machine.spec().node());
-  if (upkeep.draining() && !IsPermanent(machine)) return "the node ends once it is idle";
+  if (upkeep.draining() && !IsPermanent(machine)) {
+    return "the node ends once it is idle, and neither held nor protected";
+  }
   if (upkeep.draining() && busy) return "waiting for its jobs to end";
   if (upkeep.ordered() || upkeep.has_turn_since()) {
     if (upkeep.event().group_size() > 1) return "drained, and waiting for the rest of its group";

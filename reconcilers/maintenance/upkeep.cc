@@ -212,8 +212,10 @@ void UseTurn(v1::Machine& machine, Context& context) {
   if (!wanted || context.view.HasJob(machine.spec().node())) upkeep.set_empty(false);
   if (!wanted || (upkeep.empty() && !upkeep.may_move()) || !IsEmptyNow(machine, context)) return;
   upkeep.set_empty(true);
-  const bool free =
-      upkeep.ordered() ? !IsBeingWorkedOn(machine) : ObstacleToTurn(machine, context.view).empty();
+  // A pause would hold the move back until it is given up, and the order with it.
+  const bool runs = context.view.controller().spec().pause() == v1::Controller::RUNNING;
+  const bool free = upkeep.ordered() ? runs && !IsBeingWorkedOn(machine)
+                                     : ObstacleToTurn(machine, context.view).empty();
   if (!upkeep.may_move() || !free) return;
   *upkeep.mutable_moving_since() = context.stamp();
   upkeep.clear_refusal();
@@ -227,12 +229,12 @@ void FollowEvent(v1::Machine& machine, Context& context) {
   const bool begun = event.state() == CloudEvent::UNDER_WAY;
   upkeep.set_imminent(begun || context.Reached(ToTime(event.start()) - kClosingLead));
   if (!IsPermanent(machine)) {
-    // Another instance costs less than waiting for this one.
+    // Another instance costs less than waiting for this one, unless someone wants to keep it.
+    const bool kept = IsHeld(machine, view) || view.Find<v1::Protection>(machine.spec().node());
     upkeep.set_draining(view.has_slurm &&
                         (policy.drain || upkeep.ordered() ||
                          (policy.schedule && !view.HasJob(machine.spec().node()))));
-    if (upkeep.draining() && (upkeep.ordered() || !IsHeld(machine, view)) &&
-        IsEmptyNow(machine, context)) {
+    if (upkeep.draining() && (upkeep.ordered() || !kept) && IsEmptyNow(machine, context)) {
       RequestEnd(machine, "its host is due for maintenance", context);
     }
     return;
@@ -255,8 +257,8 @@ void FollowEvent(v1::Machine& machine, Context& context) {
 bool MayHaveLostEvent(const v1::Machine& machine, Context& context) {
   const SlurmNode* node = context.view.slurm_nodes.Find(machine.spec().node());
   if (!node || !HasOwnReason(*node, MaintenanceClosure(machine).c_str())) return false;
-  const Source source = MaintenanceSourceOf(machine);
-  return !context.Fresh(source, CreatedAt(machine)) && context.view.ReadingOf(source).error.empty();
+  return !context.Fresh(MaintenanceSourceOf(machine), CreatedAt(machine)) &&
+         !context.Reached(context.view.started_at + kUnlistedFor);
 }
 
 }  // namespace

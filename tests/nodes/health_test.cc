@@ -164,6 +164,17 @@ TEST_CASE("health and status say why each node is out of service, and what comes
   CHECK(site.Shell("mgmt health outlier").exit_code == 2);
 }
 
+TEST_CASE("A node that has just been opened is not called silent") {
+  Site site;
+  GiveCare(site, "GPU-1", "admitted_at {seconds: 1799999998}");
+  GiveCare(site, "GPU-2", "admitted_at {seconds: 1799999000}");
+  for (const char* name : {"GPU-1", "GPU-2"}) {
+    site.ChangeInSlurm(name, [](SlurmNode& node) { node.not_responding = true; });
+  }
+  CHECK(FieldsOf(site, "GPU-1").at("health_state") == "healthy");
+  CHECK(FieldsOf(site, "GPU-2").at("attention") == "slurmd does not respond");
+}
+
 TEST_CASE("A repair that waits for a person names the command") {
   Site site;
   GiveXid(site, "GPU-1", "next: REBOOT");
@@ -182,11 +193,12 @@ TEST_CASE("Recommendations are grouped by action, and a silent agent alone earns
   GiveXid(site, "GPU-2", "next: RESET_GPU");
   GiveXid(site, "GPU-10", "next: REBOOT step: REBOOT");
   GiveXid(site, site.Add("bad-1").spec().node(), "next: REPLACE");
-  for (const char* name : {"hung-1", "quiet-1"}) {
+  for (const char* name : {"hung-1", "quiet-1", "away-1"}) {
     const v1::Machine machine = site.Add(name, "status {joined_at {seconds: 1}}");
     site.view.agents.Set(machine.meta().name(), {.since = site.now - absl::Minutes(40)});
   }
   site.ChangeInSlurm("hung-1", [](SlurmNode& node) { node.not_responding = true; });
+  GiveCare(site, "away-1", "maintenance {imminent: true}");
   site.Add("late-1",
            "status {phase: ENROLLED slurmd_generation: 1 accepted_at {seconds: 1799990000}}");
   site.Add("new-1", "status {phase: ENROLLED accepted_at {seconds: 1799999000}}");
@@ -243,6 +255,13 @@ TEST_CASE("A check that was asked for is answered only by a later result") {
   const auto result = healing::ResultSince(asked, CheckType::kPassive, node, false);
   REQUIRE(result.findings_size() == 1);
   CHECK(result.findings(0).remedies_size() == 3);
+  // The remedy has helped, and the repair has yet to close.
+  GiveCare(site, "GPU-1", absl::StrCat("repair {step: RESET_GPU treated ", kXid, "}"));
+  PutHost(site, "S1", "incidents {time {seconds: 1799999990} fault: 'xid 79'}");
+  const NodeSubject treated(*site.view.CurrentMachine("GPU-1"), scene);
+  const auto late = healing::ResultSince(asked, CheckType::kPassive, treated, false);
+  REQUIRE(late.findings_size() == 1);
+  CHECK(late.findings(0).remedies_size() == 3);
 }
 
 TEST_CASE("Outliers are named against the same shape, and against the host's own past") {

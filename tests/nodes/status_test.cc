@@ -123,6 +123,9 @@ TEST_CASE("status gives the topology's note, the error of DNS, and what to do ab
     CHECK_CONTAINS(text, part);
   }
   CHECK(site.Json("status").at("problems").size() == 1);
+  site.view.readings.Set(MaintenanceIn({}).key().name,
+                         {.wanted_since = site.now, .error = "not authorized"});
+  CHECK_CONTAINS(site.Out("status"), "cannot list the maintenance events");
 }
 
 }  // namespace

@@ -121,6 +121,7 @@ class Rig {
   std::map<std::string, int> counts;
 
   bool hides_events = false;
+  bool listing_fails = false;
   bool admits = true;
   bool moves_work = true;
   std::optional<Failure> move_failure;
@@ -167,7 +168,7 @@ class Rig {
   }
 
   bool Enact(const Key& key, Decision decision) {
-    bool active = !decision.writes.empty() || !decision.reads.empty();
+    bool active = !decision.writes.empty();
     for (Write& write : decision.writes) view.Apply(std::move(write));
     for (const v1::Event& event : decision.events) ++counts[event.reason()];
     for (const Effect& effect : decision.effects) {
@@ -178,6 +179,7 @@ class Rig {
       finished_[key].push_back(std::move(finished));
     }
     for (const auto& [source, since] : decision.reads) {
+      active |= !listing_fails || source.type != Source::Type::kMaintenance;
       if (source.type == Source::Type::kSlurmNodes) Serve(source.key(), ReadNodes{});
       if (source.type == Source::Type::kSlurmJobs) Serve(source.key(), ReadJobs{});
       if (source.type == Source::Type::kMaintenance) {
@@ -226,6 +228,7 @@ class Rig {
   }
   Outcome Answer(const ListMaintenance&) {
     ++counts["ListMaintenance"];
+    if (listing_fails) return Failure{Failure::Kind::kUnknownOutcome, "no reply"};
     std::vector<CloudEvent> listed;
     for (const auto& [id, event] : events) {
       if (!hides_events) listed.push_back(event);

@@ -105,9 +105,14 @@ TEST_CASE("A node whose event may have moved stays drained, whatever is lost") {
   SECTION("The database is lost") {
     rig.SetPolicy({});
     rig.Edit<v1::Machine>("n1", [](auto& machine) { machine.mutable_status()->clear_care(); });
+    rig.listing_fails = true;
   }
   rig.Restart();
-  rig.RunFor(Minutes(50));
+  rig.RunFor(Minutes(10));
+  if (std::exchange(rig.listing_fails, false)) {
+    CHECK_CONTAINS(DescribeMaintenance(rig.MachineOf("n1"), rig.view), "cannot be listed");
+  }
+  rig.RunFor(Minutes(40));
   CHECK(rig.Drained() == "n1");
   rig.RunFor(Hours(1), Minutes(5));
   CHECK(rig.Drained().empty());
@@ -195,8 +200,11 @@ TEST_CASE("A pause and a remedy hold an event back, and a live migration needs n
   pause(v1::Controller::RUNNING);
   testing::Must(rig.Order({"n1"}));
   rig.RunFor(Minutes(5));
-  CHECK(rig.Moved().empty());
+  pause(v1::Controller::TERMINATIONS);
   rig.Edit<v1::Machine>("n1", [](auto& machine) { machine.mutable_spec()->clear_reboot(); });
+  rig.RunFor(Minutes(5));
+  CHECK(rig.Moved().empty());
+  pause(v1::Controller::RUNNING);
   rig.RunFor(Minutes(2));
   CHECK(rig.Moved() == "n1");
 }
@@ -231,7 +239,11 @@ TEST_CASE("An on-demand node is ended once idle, and an ending node leaves its r
   CHECK(rig.Drained() == "n1");
   CHECK(rig.Reserved() == "n2");
   CHECK(!IsEnding(rig.MachineOf("n1")));
+  rig.Edit<v1::Protection>("n1", [](auto&) {});
   rig.SetBusy("n1", false);
+  rig.RunFor(Minutes(2));
+  CHECK(!IsEnding(rig.MachineOf("n1")));
+  rig.view.Apply({"n1", std::optional<v1::Protection>()});
   rig.Edit<v1::Machine>("n2", [](auto& machine) { machine.mutable_spec()->set_end_reason("x"); });
   rig.RunFor(Minutes(1));
   CHECK(IsEnding(rig.MachineOf("n1")));

@@ -60,6 +60,7 @@ Outcome RunProbe(const Probe& probe, Host host, const std::optional<std::string>
     }
     return RunTool(command, stop);
   };
+  host.order = WithNicsOfFabric(std::move(host.order), host.boundary);
   Outcome outcome{.started = SteadyNow()};
   if (probe.hint != nullptr) outcome.hint = probe.hint(host);
   if (outcome.hint != unless_hint) outcome.findings = probe.run(host);

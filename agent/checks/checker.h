@@ -33,6 +33,10 @@ struct Results {
   bool complete = false;
 };
 
+// On a fabric with several planes the NICs are rdma_vf_rail0 and so on, whatever the shape, and
+// have another speed. An order that expects mlx5 devices there gets those in their place.
+v1::HealthOrder WithNicsOfFabric(v1::HealthOrder order, const Boundary& boundary);
+
 // Runs the checks on threads of its own, from the first order on. Thread-safe.
 class Checker {
  public:

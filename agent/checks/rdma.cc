@@ -127,6 +127,22 @@ Findings JudgeFlaps(const Host& host, const std::vector<std::pair<std::string, d
 
 }  // namespace
 
+v1::HealthOrder WithNicsOfFabric(v1::HealthOrder order, const Boundary& boundary) {
+  constexpr int kRails = 4;
+  const auto& nics = order.expected().rdma_nics();
+  const auto is_rail = [](const std::string& nic) { return nic.starts_with("rdma_vf_rail"); };
+  if (nics.empty() || !nics[0].starts_with("mlx5_") ||
+      absl::c_none_of(NamesIn(boundary.sys_dir + "/class/infiniband"), is_rail)) {
+    return order;
+  }
+  v1::Expected& expected = *order.mutable_expected();
+  expected.clear_rdma_nics();
+  for (int rail = 0; rail < kRails; ++rail)
+    expected.add_rdma_nics(absl::StrCat("rdma_vf_rail", rail));
+  expected.clear_nic_gbit_per_s();
+  return order;
+}
+
 Findings CheckPorts(const Host& host) {
   if (AwaitsOca(host)) {
     return {Found("oca_state", "", Settling(kNeedsReboot),

@@ -225,7 +225,7 @@ std::string HealthKeeper::Diagnose(size_t limit, const std::stop_token& stop) {
 void HealthKeeper::KeepReporting() {
   const auto present_order = [this] {
     const Lock lock(mutex_);
-    return *order_;
+    return checks::WithNicsOfFabric(*order_, options_.boundary);
   };
   const auto jobs = active::JobServer::Open(
       ActiveHostOf(options_), {.order = present_order,

@@ -73,6 +73,18 @@ TEST_CASE("NICs are checked once the cloud's agent has configured them") {
   CHECK(Brief(CheckNicFirmware(node.host)) == kNoFinding);
 }
 
+TEST_CASE("On a fabric with planes the rails are expected, also one that is missing") {
+  const testing::TempDir sys;
+  v1::HealthOrder order;
+  order.mutable_expected()->add_rdma_nics("mlx5_0");
+  const auto nics = [&] {
+    return WithNicsOfFabric(order, {.sys_dir = sys.path()}).expected().rdma_nics_size();
+  };
+  CHECK(nics() == 1);
+  std::filesystem::create_directories(sys / "class/infiniband/rdma_vf_rail1");
+  CHECK(nics() == 4);
+}
+
 TEST_CASE("A capture of mlxlink passes, and bad signal integrity counts above 1e-7") {
   const auto file = testing::Recorded("gpu/mlxlink/cx7-400g-mft4.34.1.json");
   if (!file) return;

@@ -65,6 +65,8 @@ TEST_CASE("Clusters change without Slurm, but not with queues that Slurm cannot 
   CHECK(box.Exec({"mgmt", "configurations", "update-slurm", "--slurm-conf", "other.conf"})
             .exit_code == 1);
 
+  // Slurm is asked for the jobs of any node that is to end, so there is none.
+  box.Fault("no-capacity", {std::string("shape=") + kCpuShape});
   REQUIRE(box.Apply(types + FixedCluster(2), {"--no-wait"}).exit_code == 0);
   // slurm.conf of the site now defines a partition that the file also has.
   box.Shell("echo PartitionName=extra >>box/slurm/slurm.conf");

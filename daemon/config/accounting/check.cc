@@ -191,7 +191,7 @@ class AccountingChecker {
 
   void CheckReservation() {
     if (slurm::IsOurReservation(id_.name)) {
-      Refuse("", "mgmtd makes the reservations mgmt-admit-* and mgmt-maintenance*; rename it");
+      Refuse("", "mgmtd makes the reservations mgmt-admit-* and mgmt-maintenance.*; rename it");
     }
     const auto has_any = [&](std::initializer_list<const char*> keys) {
       return std::ranges::any_of(keys, [&](const char* key) { return !Value(key).empty(); });

@@ -46,6 +46,23 @@ Resources LoadWhole(storage::Store& store) {
   return resources;
 }
 
+TEST_CASE("A database of format 3 opens whole") {
+  const testing::TempDir dir;
+  const Resources resources = LoadWhole(*OpenDump("format-3.sql", dir));
+  CheckWhole(resources.care());
+
+  CHECK(resources.care().health().on_fatal() == "requeue");
+  CHECK(resources.care().maintenance().at_once() == 2);
+  CHECK(resources.care().local_disk().layout() == "raid10");
+  REQUIRE(resources.CurrentMachine("beta") != nullptr);
+  const v1::Care& care = resources.CurrentMachine("beta")->status().care();
+  CHECK(care.repair().next() == v1::REBOOT);
+  CHECK(resources.All<v1::HostRecord>().Get(care.host()).incidents_size() == 1);
+  CHECK(resources.Find<v1::Ward>("train") != nullptr);
+  CHECK(resources.Find<v1::Rollout>("train") != nullptr);
+  CHECK(resources.All<v1::CheckRun>().size() == 1);
+}
+
 TEST_CASE("A database of format 2 opens whole") {
   const testing::TempDir dir;
   const auto store = OpenDump("format-2.sql", dir);

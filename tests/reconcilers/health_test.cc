@@ -18,13 +18,16 @@ struct GpuSite : World {
 
   void Wait(absl::Duration span) {
     RunFor(span);
-    REQUIRE(journal.violation == "");
+    CAPTURE(journal.violation);
+    REQUIRE(journal.violation.empty());
   }
   void Settle() {
     Wait(absl::Seconds(2));
     RunUntil([&] { return Unsettled().empty(); }, absl::Hours(2));
-    REQUIRE(journal.violation == "");
-    REQUIRE(Unsettled() == "");
+    CAPTURE(journal.violation);
+    REQUIRE(journal.violation.empty());
+    CAPTURE(Unsettled());
+    REQUIRE(Unsettled().empty());
   }
   template <typename Request, typename... Arguments>
   void Ask(Request request, Arguments... arguments) {
@@ -256,6 +259,17 @@ TEST_CASE(
   site.Settle();
 }
 
+TEST_CASE("A prolog's drain stays until the node's agent has had its say") {
+  GpuSite site(1);
+  site.CutOffAgents();
+  site.slurm.Drain(site.StateOf(0).name, "mgmt: health: xid 79");
+  site.Wait(absl::Minutes(1));
+  CHECK(site.StateOf(0).drain);
+  site.faults.agents_cut_off = false;
+  site.Wait(absl::Seconds(5));
+  CHECK(!site.StateOf(0).drain);
+}
+
 TEST_CASE("A routine check gives way to a user's job") {
   GpuSite site(1);
   site.check_time = absl::Minutes(10);
@@ -439,8 +453,10 @@ TEST_CASE("An on-demand node with a fault finishes its job, and is then ended") 
   world.RunFor(absl::Minutes(5));
   CHECK(world.slurm.jobs().at(job).end == SlurmWorld::Job::End::kCompleted);
   CHECK(world.cloud.Live().empty());
-  CHECK(world.Unsettled() == "");
-  CHECK(world.journal.violation == "");
+  CAPTURE(world.Unsettled());
+  CHECK(world.Unsettled().empty());
+  CAPTURE(world.journal.violation);
+  CHECK(world.journal.violation.empty());
 }
 
 TEST_CASE("An on-demand node idles out once its hold is lifted") {

@@ -58,7 +58,8 @@ struct RollingSite : Estate {
   // Runs until the rollout no longer does, and gives its state and message.
   std::string Outcome() {
     RunUntil([&] { return Rollout().state() != v1::Rollout::RUNNING; }, absl::Hours(3));
-    REQUIRE(journal.violation == "");
+    CAPTURE(journal.violation);
+    REQUIRE(journal.violation.empty());
     return v1::Rollout::State_Name(Rollout().state()) + ": " + Rollout().message();
   }
 

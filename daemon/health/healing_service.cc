@@ -16,8 +16,9 @@ namespace {
 
 template <typename Response>
 absl::Status Into(Response* response, absl::StatusOr<Response> answer) {
-  if (answer.ok()) *response = *std::move(answer);
-  return answer.status();
+  if (!answer.ok()) return answer.status();
+  *response = *std::move(answer);
+  return absl::OkStatus();
 }
 
 class HealingService final : public v1::Healing::Service {

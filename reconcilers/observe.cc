@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "base/text.h"
+#include "reconcilers/health/care.h"
 #include "reconcilers/maintenance/maintenance.h"
 #include "reconcilers/offers.h"
 #include "reconcilers/reconcile.h"
@@ -286,6 +287,7 @@ std::vector<Key> ObserveProgress(const std::string& machine, const v1::NodeProgr
 std::vector<Key> ObserveHealth(const std::string& machine, v1::HealthReport report, absl::Time now,
                                View& view) {
   const auto health = std::make_shared<const v1::HealthReport>(std::move(report));
+  const bool is_first = !HasCurrentReport(view.agents.Get(machine));
   std::vector<Key> keys = ChangeAgent(machine, view, [&](AgentState& agent) {
     if (health->times_emptied() != (agent.health ? agent.health->times_emptied() : 0)) {
       agent.emptied_at = now;
@@ -293,6 +295,10 @@ std::vector<Key> ObserveHealth(const std::string& machine, v1::HealthReport repo
     agent.health = health;
     agent.health_at = now;
   });
+  const std::string& node = view.All<v1::Machine>().Get(machine).spec().node();
+  if (is_first && view.slurm_nodes.Get(node).drain) {
+    std::ranges::copy(KeysOfNode(node, view), std::back_inserter(keys));
+  }
   for (const v1::CheckResult& result : health->results()) {
     keys.push_back({Kind::kCheckRun, result.run()});
   }

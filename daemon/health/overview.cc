@@ -23,6 +23,12 @@ namespace {
 constexpr const char* kVerdictWords[] = {"",         "passed",    "failed",   "suspect",
                                          "settling", "overruled", "no-answer"};
 
+// Such a warning drains no node, and is no pass either.
+bool SaysItDidNotRun(const v1::Finding& finding) {
+  constexpr absl::string_view kCodes[] = {"hung", "garbled", "unreadable", "no-tool"};
+  return std::ranges::count(kCodes, finding.code()) > 0;
+}
+
 const char* WhyUnchecked(const NodeSubject& node) {
   if (IsChecked(node.machine(), node.view())) {
     return node.status().agent_key().empty() ? "it has no agent"
@@ -150,6 +156,9 @@ v1::NodeHealth::Result LastResult(CheckType type, const NodeSubject& node, bool 
   *result.mutable_time() = ToProto(LastChecked(type, node));
   if (type == CheckType::kPassive) {
     *result.mutable_findings() = care.findings();
+    if (result.verdict() == "passed" && std::ranges::any_of(care.findings(), SaysItDidNotRun)) {
+      result.set_verdict("incomplete");
+    }
     for (const v1::Finding& finding : care.proven()) {
       if (TypeOfCheck(finding.check()) == type) *result.add_findings() = finding;
     }

@@ -133,8 +133,9 @@ std::optional<std::string> ClosureOf(const v1::Machine& machine, const View& vie
 }
 
 bool MayOpen(const v1::Machine& machine, const View& view) {
-  // A lost database has forgotten the fault, until the agent repeats it.
-  const bool unheard = IsChecked(machine, view) && !CareOf(machine).has_reported_at() &&
+  // The node's prolog may have drained it for a fault that its agent has yet to tell of.
+  const bool unheard = IsChecked(machine, view) && !CareOf(machine).admission().passed() &&
+                       !HasCurrentReport(view.agents.Get(machine.meta().name())) &&
                        HasOwnReason(view.slurm_nodes.Get(machine.spec().node()), kHealthReason);
   return !machine.spec().has_reboot() && !unheard && !ClosureOf(machine, view);
 }

@@ -28,6 +28,10 @@ bool IsOutOfService(const v1::Machine& machine);
 // none while a reservation keeps users' jobs off it.
 std::optional<std::string> ClosureOf(const v1::Machine& machine, const View& view);
 
+inline bool HasCurrentReport(const AgentState& agent) {
+  return agent.connected && agent.health && agent.health_at >= agent.since;
+}
+
 // Whether a drain of ours on its node has served its purpose.
 bool MayOpen(const v1::Machine& machine, const View& view);
 

@@ -5,6 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "daemon/config/checks.h"
+#include "daemon/config/health/shapes.h"
 #include "daemon/config/site_check.h"
 #include "proto/health.h"
 
@@ -22,7 +23,6 @@ constexpr Format kCheckName{"[a-z][a-z0-9_-]*",
 constexpr Format kNodePath{"(/[A-Za-z0-9_+@-][A-Za-z0-9_.+@-]*)+",
                            "an absolute path of letters, digits and _.+@-"};
 constexpr Format kNicName{"[a-z][a-z0-9_]*", "the name of an RDMA device, such as mlx5_0", 32};
-constexpr Format kShapeName{"(BM|VM)\\.[A-Za-z0-9._-]+", "a shape such as BM.GPU.H100.8"};
 constexpr Format kGroupName{"[A-Za-z_][A-Za-z0-9_.-]*", "the name of a group", 32};
 
 // Whether each instance type is on-demand.
@@ -40,6 +40,19 @@ Words TypeNamesOf(const v1::ClusterFile& fleet) {
   Words names;
   for (const auto& [name, on_demand] : DemandByType(fleet)) names.push_back(name);
   return names;
+}
+
+Words ShapesKnownTo(const v1::ClusterFile& fleet) {
+  Words shapes = BuiltInShapes();
+  for (const v1::QueueSpec& queue : fleet.queues()) {
+    for (const v1::InstanceTypeSpec& type : queue.instance_types()) {
+      shapes.push_back(type.shape());
+      for (const v1::Fallback& fallback : type.fallback()) {
+        if (fallback.has_shape()) shapes.push_back(fallback.shape());
+      }
+    }
+  }
+  return shapes;
 }
 
 void CheckEachIsOneOf(const Place& map, const char* key, const Texts& values,
@@ -77,8 +90,7 @@ void CheckOwnCheck(const Place& list, const Place& place, const v1::OwnCheck& ow
   CheckEachIsOneOf(place, "types", own.types(), types);
 }
 
-void CheckExpected(const Place& list, const Place& place, const v1::Expected& expected) {
-  CheckFormat(list, expected.key(), expected.key(), kShapeName);
+void CheckExpected(const Place& place, const v1::Expected& expected) {
   for (const std::string& nic : expected.rdma_nics())
     CheckFormat(place, "rdma_nics", nic, kNicName);
   std::vector<const google::protobuf::FieldDescriptor*> fields;
@@ -100,7 +112,7 @@ std::string SoleValue(const Place& map, const v1::Setting& setting) {
   return "";
 }
 
-void CheckOverrides(const Place& section, const v1::HealthSpec& health) {
+void CheckOverrides(const Place& section, const v1::HealthSpec& health, const Words& shapes) {
   for (const v1::Setting& xid : health.xids()) {
     int code = 0;
     const Place map = section.At("xids");
@@ -116,7 +128,9 @@ void CheckOverrides(const Place& section, const v1::HealthSpec& health) {
     CheckFormat(map, tool.key(), SoleValue(map, tool), kNodePath);
   }
   for (int i = 0; i < health.shapes_size(); ++i) {
-    CheckExpected(section.At("shapes"), section.At("shapes").Item(i), health.shapes(i));
+    const std::string& shape = health.shapes(i).key();
+    CheckOneOf(section.At("shapes"), shape, shape, shapes);
+    CheckExpected(section.At("shapes").Item(i), health.shapes(i));
   }
 }
 
@@ -146,7 +160,7 @@ void CheckHealth(const SiteCheck& check) {
   CheckEachIsOneOf(section, "warn_only", health.warn_only(), names);
   CheckEachIsOneOf(section, "enable", health.enable(),
                    {std::begin(kOptionalChecks), std::end(kOptionalChecks)});
-  CheckOverrides(section, health);
+  CheckOverrides(section, health, ShapesKnownTo(check.fleet));
   std::map<std::string, bool> on_demand = DemandByType(check.fleet);
   for (int i = 0; i < health.types_size(); ++i) {
     const v1::HealthSpec::ForType& type = health.types(i);

@@ -95,6 +95,12 @@ v1::Expected ExpectedOf(const std::string& shape, const v1::HealthSpec& health) 
   return expected;
 }
 
+std::vector<std::string> BuiltInShapes() {
+  std::vector<std::string> shapes;
+  for (const ShapeRow& row : kShapeRows) shapes.emplace_back(row.shape);
+  return shapes;
+}
+
 const char* GpuVendorOf(const v1::Expected& expected) {
   if (expected.gpus() == 0) return "";
   return absl::StrContains(expected.key(), ".MI") ? "amd" : "nvidia";

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "mgmt/v1/health_spec.pb.h"
 
@@ -9,6 +10,8 @@ namespace mgmt::config {
 
 // The built-in values, with the site's over them. A shape that is not built in has only its GPUs.
 v1::Expected ExpectedOf(const std::string& shape, const v1::HealthSpec& health);
+
+std::vector<std::string> BuiltInShapes();
 
 // nvidia, amd or empty.
 const char* GpuVendorOf(const v1::Expected& expected);

@@ -33,6 +33,7 @@ TEST_CASE("A mistake in health or local_disk is refused at its line") {
       Case{"health:\n  checks: {mine: {command: /bin/check --all}}\n", "as a list"},
       Case{"health:\n  checks: {nhc: {command: /usr/sbin/nhc}}\n", "enable: [nhc]"},
       Case{"health:\n  shapes: {BM.GPU4.8: {nic_latency_us: -1}}\n", "negative"},
+      Case{"health:\n  shapes: {BM.GPU.H10O.8: {gpus: 8}}\n", "BM.GPU.H100.8"},
       Case{"health:\n  types: {nothing: {admission: none}}\n", "nothing"},
       Case{"local_disk:\n  path: /var\n", "would hide"},
       Case{"local_disk:\n  layout: raid5\n", "raid0"});

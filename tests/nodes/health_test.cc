@@ -322,8 +322,8 @@ void GivePast(Site& site) {
            "time {seconds: 350} node: 'GPU-2' instance_id: 'i2' reason: 'Fault'",
            "time {seconds: 410} node: 'GPU-2' instance_id: 'i2' reason: 'Terminated'",
            "time {seconds: 90000} node: 'GPU-2' reason: 'Later'",
-           "time {seconds: 90001} node: 'vm-1' instance_id: 'i5' reason: 'Terminated' "
-           "ended_machine {spec {node: 'vm-1'} status {instance_id: 'i5' facts {serial: 'S5'}}}",
+           ("time {seconds: 90001} node: 'vm-1' instance_id: 'i5' reason: 'Terminated' "
+            "ended_machine {spec {node: 'vm-1'} status {instance_id: 'i5' facts {serial: 'S5'}}}"),
        }) {
     batch.events.push_back(Parsed<v1::Event>(text));
     batch.events.back().set_id(std::ssize(batch.events));

@@ -30,10 +30,12 @@ function(mgmt_compile target headers)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${MGMT_UNITY} UNITY_BUILD_BATCH_SIZE 8)
 endfunction()
 
-# mgmt_library(NAME FOLDERS dir... [HEADERS plain|proto|grpc] [USES library...] [BY_FOLDER])
-# BY_FOLDER makes each folder one unit, so that a change in one leaves the others built.
+# mgmt_library(NAME FOLDERS dir... [HEADERS plain|proto|grpc] [USES library...]
+#              [BY_FOLDER [TOGETHER folder+folder...]])
+# BY_FOLDER makes each folder one unit, so that a change in one leaves the others built. A unit costs
+# several seconds before its first line, so TOGETHER joins small folders, whose names must not clash.
 function(mgmt_library name)
-  cmake_parse_arguments(arg BY_FOLDER HEADERS "FOLDERS;USES" ${ARGN})
+  cmake_parse_arguments(arg BY_FOLDER HEADERS "FOLDERS;USES;TOGETHER" ${ARGN})
   if(NOT arg_HEADERS)
     set(arg_HEADERS proto)
   endif()
@@ -46,6 +48,11 @@ function(mgmt_library name)
     foreach(source IN LISTS sources)
       cmake_path(GET source PARENT_PATH folder)
       cmake_path(GET folder FILENAME group)
+      foreach(joined IN LISTS arg_TOGETHER)
+        if("+${joined}+" MATCHES "\\+${group}\\+")
+          string(REPLACE "+" "_" group ${joined})
+        endif()
+      endforeach()
       set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
     endforeach()
   endif()

@@ -9,7 +9,9 @@ function(generate out name plugin)
   add_custom_command(OUTPUT ${files} DEPENDS mgmt/v1/${name}.proto
     COMMAND ${PROTOC} -I${CMAKE_CURRENT_SOURCE_DIR} --experimental_allow_proto3_optional
             --cpp_out=. ${grpc} mgmt/v1/${name}.proto)
-  set_source_files_properties(${files} PROPERTIES COMPILE_OPTIONS -w SKIP_UNITY_BUILD_INCLUSION ON)
+  set_source_files_properties(${files} PROPERTIES COMPILE_OPTIONS -w)
+  # These all have the same static names.
+  set_source_files_properties(${stem}.pb.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   set(${out} ${${out}} ${files} PARENT_SCOPE)
 endfunction()
 
@@ -24,9 +26,16 @@ target_link_libraries(proto PUBLIC base)
 foreach(name services benchmarks upkeep rollouts nodes clusters declared remote adopt steps people import healing)
   generate(stubs ${name} ON)
 endforeach()
-add_library(services STATIC ${stubs})
+set(call_messages ${stubs})
+list(FILTER call_messages EXCLUDE REGEX "\\.grpc\\.pb")
+set(calls ${stubs})
+list(FILTER calls INCLUDE REGEX "\\.grpc\\.pb")
+add_library(service_messages STATIC ${call_messages})
+mgmt_compile(service_messages proto)
+target_link_libraries(service_messages PUBLIC proto)
+add_library(services STATIC ${calls})
 mgmt_compile(services grpc)
-target_link_libraries(services PUBLIC proto)
+target_link_libraries(services PUBLIC service_messages)
 
 # What the linter needs.
 add_custom_target(generated DEPENDS ${messages} ${stubs})

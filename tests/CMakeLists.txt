@@ -92,12 +92,12 @@ mgmt_test(accounting_e2e accounting/e2e fixture TAGS federation)
 mgmt_test(users users fixture daemon agent TAGS cluster)
 mgmt_test(scenarios scenarios fixture TAGS lifecycle controls cloud capacity unconfirmed
           adoption permanent load sets short-pool rejections)
-mgmt_test(healing healing fixture TAGS benchmark ladder active rollout commands rack maintenance)
+mgmt_test(healing healing fixture TAGS benchmark active rollout commands rack maintenance)
 add_test(NAME conformance COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/conformance/run" test "${PROJECT_BINARY_DIR}/bin")
 # The longest start first, also where ctest has no times from an earlier run.
 set_tests_properties(e2e scenarios scenarios_lifecycle scenarios_controls scenarios_capacity
                      scenarios_cloud scenarios_short-pool scenarios_unconfirmed slurm
-                     PROPERTIES COST 100)
+                     scenarios_permanent PROPERTIES COST 100)
 
 # Not a test: `./run bench` runs it.
 mgmt_sources(sources bench)

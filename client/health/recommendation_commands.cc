@@ -10,7 +10,7 @@
 namespace mgmt::client {
 namespace {
 
-constexpr char kRunDetails[] =
+constexpr char kRepairRunDetails[] =
     R"(Each node gets the next step of its repair, whatever `health.repair`, a hold or
 the brakes say. A host is replaced only if the cloud has a free one, unless
 `health.replace_without_free_host` is set. It returns once the order is stored:
@@ -179,7 +179,7 @@ Subcommands RecommendationCommands() {
            .options = JoinOptions({choice, CautionOptions(&given->caution)}),
            .prints_data = true,
            .run = [given](const Invocation& call) { return RunRecommendations(call, *given); },
-           .details = kRunDetails}};
+           .details = kRepairRunDetails}};
 }
 
 }  // namespace mgmt::client

@@ -117,7 +117,7 @@ class Repairer {
   // A reboot or maintenance, or someone while the daemon was away, may have mended the host.
   bool FindingsAreCurrent() {
     const absl::Time since = agent_.since.value_or(view_.started_at);
-    return (agent_.connected && agent_.health && agent_.health_at >= since) ||
+    return HasCurrentReport(agent_) ||
            context_.Reached(since + (agent_.connected ? kLongestReport : kLongestReconnect));
   }
 

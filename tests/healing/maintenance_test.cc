@@ -41,7 +41,11 @@ TEST_CASE("Short jobs backfill before a window, which is brought forward once th
   box.AwaitNode(node, "DRAIN");
   CHECK(box.NodeReason(node) == "mgmt: maintenance");
   box.Restart("mgmtd");
-  CHECK(Query(box, "maintenance list").at(0)["progress"] == "waiting for its jobs to end");
+  CHECK(Eventually(
+      [&] {
+        return Query(box, "maintenance list").at(0)["progress"] == "waiting for its jobs to end";
+      },
+      kPatience));
   CHECK(box.Calls("UpdateInstanceMaintenanceEvent").empty());
 
   // The idle node needs no order, and does not wait for the busy one.

@@ -40,6 +40,11 @@ struct HealthRig : NodeRig {
                         &SlurmConf());
   }
 
+  // A step whose slurmctld has gone would try to tell it for ever.
+  void AwaitNoJob() const {
+    CHECK(Eventually([&] { return Slurm("squeue -h").empty(); }));
+  }
+
   std::string Text(const std::string& name) const { return ReadFile(dir / name).value_or(""); }
   bool Has(const std::string& name) const { return std::filesystem::exists(dir / name); }
   void Touch(const std::string& name) const { Must(WriteFile(dir / name, "")); }

@@ -183,6 +183,7 @@ TEST_CASE("A busy node takes no remedy, and says when its last step has ended", 
   rig.Remove("second");
   rig.Await([&] { return rig.health->times_emptied() > 0; });
   CHECK(rig.Round(v1::RESTART_SERVICE).remedy_error().empty());
+  rig.AwaitNoJob();
 }
 
 }  // namespace

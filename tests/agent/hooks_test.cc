@@ -52,6 +52,7 @@ TEST_CASE("The prolog refuses a new job on a faulty node, and no other", "[jobs]
   rig.StartJob("unwatched");
   rig.Remove("unwatched");
   CHECK(reason() == "none\n");
+  rig.AwaitNoJob();
 }
 
 TEST_CASE("The site's own prologs run as its Slurm would run them") {

@@ -13,6 +13,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
 #include "base/digest.h"
 #include "base/files.h"
 #include "base/process.h"
@@ -184,6 +185,14 @@ void PrivateSlurm::SignalSlurmctld(int signal) const {
 }
 
 void PrivateSlurm::Boot(const std::string& node, const std::vector<std::string>& wrapper) {
+  // Slurm can date a boot a second early, and ignores one from before the resume.
+  const absl::Time now = absl::Now();
+  absl::SleepFor(absl::FromUnixSeconds(absl::ToUnixSeconds(now) + 1) - now +
+                 absl::Milliseconds(20));
+  BootAtOnce(node, wrapper);
+}
+
+void PrivateSlurm::BootAtOnce(const std::string& node, const std::vector<std::string>& wrapper) {
   Must(MakeDirectories(dir / ("spool/" + node)));
   Command slurmd{.argv = wrapper, .env = {{"SLURM_CONF", dir / "node/slurm.conf"}}};
   slurmd.argv.insert(slurmd.argv.end(), {"slurmd", "-D", "-b", "-N", node});

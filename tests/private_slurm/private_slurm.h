@@ -33,6 +33,8 @@ class PrivateSlurm {
   void SignalSlurmctld(int signal) const;
   // Starts the node's slurmd, on the files that the provider last gave for nodes.
   void Boot(const std::string& node, const std::vector<std::string>& wrapper = {});
+  // The same without waiting for the next second.
+  void BootAtOnce(const std::string& node, const std::vector<std::string>& wrapper = {});
   // Starts a slurmd that registers itself, drained, with `conf` added to its hardware. Slurm calls
   // all such nodes on one port, so only the first may be new to it: the others are announced with a
   // port of their own, as FUTURE nodes.

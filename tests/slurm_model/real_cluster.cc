@@ -83,7 +83,7 @@ void RealCluster::Open(int job, const std::string& gate) {
 }
 
 void RealCluster::Boot(int node) {
-  shared_.slurm.Boot(Name(node));
+  shared_.slurm.BootAtOnce(Name(node));
   booting_until_ = absl::Now() + absl::Seconds(kBootSeconds);
 }
 
